@@ -1,0 +1,44 @@
+"""Gradient descent that needs no tuning, runs at memory speed, and tells you what happened."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from thalweg.descent.rules import AdaGrad as AdaGrad
+    from thalweg.descent.rules import Adam as Adam
+    from thalweg.descent.rules import Momentum as Momentum
+    from thalweg.descent.rules import Nesterov as Nesterov
+    from thalweg.descent.rules import Plain as Plain
+    from thalweg.descent.rules import RMSProp as RMSProp
+    from thalweg.descent.rules import Rule as Rule
+    from thalweg.descent.run import Run as Run
+    from thalweg.descent.run import Verdict as Verdict
+    from thalweg.errors import InputError as InputError
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that a program pays only for the libraries that it needs.
+_HOMES = {
+    "AdaGrad": "descent.rules",
+    "Adam": "descent.rules",
+    "InputError": "errors",
+    "Momentum": "descent.rules",
+    "Nesterov": "descent.rules",
+    "Plain": "descent.rules",
+    "RMSProp": "descent.rules",
+    "Rule": "descent.rules",
+    "Run": "descent.run",
+    "Verdict": "descent.run",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'thalweg' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"thalweg.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The automatic method: curvature estimates, directions, steps, and the choice among them."""

@@ -1,0 +1,1 @@
+"""Where rows come from: memory, disk or a Dask cluster."""

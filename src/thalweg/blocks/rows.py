@@ -1,0 +1,86 @@
+"""The three layouts of rows that kernels read, and a block of rows with what belongs to them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Csr(NamedTuple):
+    """Compressed sparse rows. No row names a column twice."""
+
+    values: np.ndarray
+    columns: np.ndarray
+    starts: np.ndarray
+    """Row i is `values[starts[i]:starts[i + 1]]`; the first need not be 0."""
+    width: int
+
+
+class Coded(NamedTuple):
+    """A table: numbers in the first columns, then one-hot categories held as the column of their 1."""
+
+    numbers: np.ndarray
+    """float64, rows by numeric columns, in C order."""
+    codes: np.ndarray
+    """int32, rows by categories, in C order: a column from `numbers.shape[1]` up, or -1 for none."""
+    width: int
+
+
+Rows = np.ndarray | Csr | Coded
+
+
+class Block(NamedTuple):
+    rows: Rows
+    target: np.ndarray
+    """float64. For a classifier, the position of each row's class."""
+    weight: np.ndarray | None = None
+    offset: np.ndarray | None = None
+
+    def part(self, which: slice | np.ndarray) -> "Block":
+        """A run of rows, as views, or the rows at some positions, as a copy."""
+        return Block(take(self.rows, which), *(None if each is None else each[which] for each in self[1:]))  # type: ignore[arg-type]
+
+
+def as_rows(matrix: Any) -> Rows:
+    """A 2-D array or SciPy sparse matrix as rows, with no copy of an array or of tidy CSR."""
+    if isinstance(matrix, np.ndarray | Csr | Coded):
+        return matrix
+    matrix = matrix.tocsr()
+    if matrix.dtype not in (np.float32, np.float64):
+        matrix = matrix.astype(np.float64)
+    # A wrapper of our own, because asking about the format writes to the matrix.
+    matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape, copy=False)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return Csr(matrix.data, matrix.indices, matrix.indptr, matrix.shape[1])
+
+
+def shape(rows: Rows) -> tuple[int, int]:
+    if isinstance(rows, Csr):
+        return len(rows.starts) - 1, rows.width
+    if isinstance(rows, Coded):
+        return len(rows.numbers), rows.width
+    return rows.shape[0], rows.shape[1]
+
+
+def stored(rows: Rows) -> int:
+    """How many entries a pass over the rows reads."""
+    if isinstance(rows, Csr):
+        return int(rows.starts[-1] - rows.starts[0])
+    if isinstance(rows, Coded):
+        return rows.numbers.size + rows.codes.size
+    return rows.size
+
+
+def take(rows: Rows, which: slice | np.ndarray) -> Rows:
+    if isinstance(rows, Coded):
+        return Coded(rows.numbers[which], rows.codes[which], rows.width)
+    if not isinstance(rows, Csr):
+        return rows[which]
+    if isinstance(which, slice):
+        first, last, _ = which.indices(len(rows.starts) - 1)
+        return rows._replace(starts=rows.starts[first : last + 1])
+    lengths = rows.starts[which + 1] - rows.starts[which]
+    starts = np.concatenate([[0], np.cumsum(lengths)]).astype(rows.starts.dtype)
+    entries = np.repeat(rows.starts[which] - starts[:-1], lengths) + np.arange(starts[-1])
+    return Csr(rows.values[entries], rows.columns[entries], starts, rows.width)

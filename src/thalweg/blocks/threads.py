@@ -1,0 +1,75 @@
+"""One pool of threads for kernels that release the GIL."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from thalweg.errors import is_count, require
+
+Result = TypeVar("Result")
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """`n_jobs` as a count: None and -1 are every core, -2 all but one, and so on."""
+    require(n_jobs is None or (is_count(n_jobs, -1024) and n_jobs != 0), "n_jobs", "a count or -1", n_jobs)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs is None:
+        return cores
+    return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+
+
+def in_threads(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+    """`function` of every item at once. The calling thread takes the first."""
+    others = [_pool().submit(function, item) for item in items[1:]]
+    return [function(items[0]), *(other.result() for other in others)]
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="thalweg")
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas:
+    """BLAS's own threads spin after each call and take the cores from ours, so fits turn them off.
+
+    The setting is the whole process's: the first fit to start changes it, and the last restores it.
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._limit = _blas().limit(limits=1)
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
+
+if hasattr(os, "register_at_fork"):
+    # A forked child has none of its parent's threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=serial_blas.reset)

@@ -1,0 +1,1 @@
+"""Rules, schedules, the one driver, verdicts and the Run, in plain Python and NumPy."""

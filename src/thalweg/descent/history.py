@@ -1,0 +1,59 @@
+"""The path of a descent, thinned once it would grow large."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+MOST_RECORDS = 1 << 18
+MOST_NUMBERS = 1 << 22
+FEWEST_RECORDS = 8
+
+
+class History(NamedTuple):
+    """One entry per recorded update, from the start (step 0) on, in the user's units."""
+
+    step: np.ndarray
+    loss: np.ndarray
+    x: np.ndarray
+
+
+class Recorder:
+    """Keeps every `stride`-th record and the latest, and doubles the stride when it is full."""
+
+    def __init__(self) -> None:
+        self._pieces: list[History] = []
+        self._kept = self._seen = 0
+        self._stride = 1
+        self._latest: History | None = None
+
+    def add(self, records: History) -> None:
+        first = -self._seen % self._stride
+        self._seen += len(records.step)
+        self._latest = records
+        if first < len(records.step):
+            self._pieces.append(_take(records, slice(first, None, self._stride), copy=self._stride > 1))
+            self._kept += len(self._pieces[-1].step)
+        room = max(FEWEST_RECORDS, min(MOST_RECORDS, MOST_NUMBERS // max(1, records.x.shape[1])))
+        while self._kept > room:
+            self._halve()
+
+    def _halve(self) -> None:
+        pieces, position = [], 0
+        for piece in self._pieces:
+            if position % 2 < len(piece.step):
+                pieces.append(_take(piece, slice(position % 2, None, 2), copy=len(piece.step) > 1))
+            position += len(piece.step)
+        self._pieces, self._kept, self._stride = pieces, (position + 1) // 2, 2 * self._stride
+
+    def history(self) -> History:
+        pieces = self._pieces
+        if self._latest is not None and self._latest.step[-1] != pieces[-1].step[-1]:
+            pieces = [*pieces, _take(self._latest, slice(-1, None), copy=False)]
+        return History(*(np.concatenate(column) for column in zip(*pieces, strict=True)))
+
+
+def _take(records: History, which: slice, copy: bool) -> History:
+    """Some of the records. A copy lets the memory of the others go."""
+    return History(
+        *(column[which].copy() if copy and len(column) > 1 else column[which] for column in records)
+    )

@@ -1,0 +1,35 @@
+"""The one exception for bad input, and the checks that many settings share."""
+
+import math
+from collections.abc import Iterable
+from difflib import get_close_matches
+from numbers import Integral, Real
+
+
+class InputError(ValueError):
+    """Bad input or usage. The message names the cause; the command line prints it and exits with 2."""
+
+
+def unknown(what: str, given: object, choices: Iterable[str]) -> InputError:
+    """The error for a name that is none of `choices`, with the nearest one."""
+    names = list(choices)
+    nearest = get_close_matches(str(given), names, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+    return InputError(f"unknown {what} {given!r}.{hint} Choose from: {listed}")
+
+
+def is_number(value: object) -> bool:
+    """Whether `value` is a finite real number, and not a boolean."""
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def is_count(value: object, least: int = 1) -> bool:
+    """Whether `value` is a whole number from `least` up."""
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
+
+
+def require(holds: bool, setting: str, expected: str, given: object) -> None:
+    """Refuse a setting whose value is not what is `expected`."""
+    if not holds:
+        raise InputError(f"{setting} must be {expected}, not {given!r}")

@@ -1,0 +1,1 @@
+"""All that Numba compiles. Importing this package alone does not import Numba."""

@@ -1,0 +1,95 @@
+"""The losses. Each is one plain function of a row's target y and linear prediction z.
+
+It returns the value, the slope and the curvature in z. `shape` is the loss's own setting. Where `blur`
+is above 0, a corner is rounded over about that distance, so that Newton's method can work on it.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+Terms = tuple[float, float, float]
+
+
+def squared(y: float, z: float, shape: float, blur: float) -> Terms:
+    return 0.5 * (z - y) ** 2, z - y, 1.0
+
+
+def huber(y: float, z: float, delta: float, blur: float) -> Terms:
+    miss, width = abs(z - y), max(delta, blur)
+    if miss <= width:
+        return 0.5 * miss * miss * delta / width, (z - y) * delta / width, delta / width
+    # The line has no curvature. A trace of one keeps Newton's step finite.
+    return delta * (miss - 0.5 * width), math.copysign(delta, z - y), 1e-3 * delta * width / (miss * miss)
+
+
+def quantile(y: float, z: float, level: float, blur: float) -> Terms:
+    miss = math.sqrt((z - y) ** 2 + blur * blur)
+    if miss == 0:
+        return 0.0, 0.0, 0.0
+    tilt = 0.5 - level
+    return 0.5 * miss + tilt * (z - y), 0.5 * (z - y) / miss + tilt, 0.5 * (blur / miss) ** 2 / miss
+
+
+def poisson(y: float, z: float, shape: float, blur: float) -> Terms:
+    mean = math.exp(z)
+    return mean - y + (y * (math.log(y) - z) if y > 0 else 0.0), mean - y, mean
+
+
+def gamma(y: float, z: float, shape: float, blur: float) -> Terms:
+    excess = math.log(y) - z
+    slope = -math.expm1(excess)
+    return -slope - excess, slope, 1 - slope
+
+
+def tweedie(y: float, z: float, power: float, blur: float) -> Terms:
+    up, down = 2 - power, 1 - power
+    rising = math.exp(up * z)
+    if y == 0:
+        return rising / up, rising, up * rising
+    falling = y * math.exp(down * z)
+    value = rising / up - falling / down + y**up / (up * down)
+    return value, rising - falling, up * rising - down * falling
+
+
+def logistic(y: float, z: float, shape: float, blur: float) -> Terms:
+    sign = 2 * y - 1
+    odds = math.exp(-abs(z))
+    likelier = 1 / (1 + odds)
+    wrong = odds * likelier if sign * z > 0 else likelier
+    return max(-sign * z, 0.0) + math.log1p(odds), -sign * wrong, odds * likelier * likelier
+
+
+def hinge(y: float, z: float, shape: float, blur: float) -> Terms:
+    sign = 2 * y - 1
+    short = 1 - sign * z
+    size = math.sqrt(short * short + blur * blur)
+    if size == 0:
+        return 0.0, 0.0, 0.0
+    return 0.5 * (size + short), -0.5 * sign * (1 + short / size), 0.5 * (blur / size) ** 2 / size
+
+
+class Loss(NamedTuple):
+    terms: Callable[[float, float, float, float], Terms]
+    link: str = "identity"
+    """How z becomes a prediction: `identity`, `log`, or for classes `logit` or `margin`."""
+    setting: str | None = None
+    """The estimator's setting that `shape` stands for."""
+    cornered: bool = False
+    """Whether the slope jumps. Such a loss is solved to 1e-4 by default."""
+
+    @property
+    def classifies(self) -> bool:
+        return self.link in ("logit", "margin")
+
+
+LOSSES = {
+    "squared": Loss(squared),
+    "logistic": Loss(logistic, link="logit"),
+    "huber": Loss(huber, setting="delta"),
+    "quantile": Loss(quantile, setting="quantile", cornered=True),
+    "poisson": Loss(poisson, link="log"),
+    "gamma": Loss(gamma, link="log"),
+    "tweedie": Loss(tweedie, link="log", setting="power"),
+    "hinge": Loss(hinge, link="margin", cornered=True),
+}

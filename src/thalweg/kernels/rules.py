@@ -1,0 +1,35 @@
+"""The rules of `descent.rules`, made callable from kernels."""
+
+from collections import namedtuple
+from dataclasses import fields
+from typing import Any
+
+from numba.core import types
+from numba.extending import overload_method
+
+from thalweg.descent.rules import RULES, Rule
+from thalweg.kernels.compiler import OPTIONS
+
+# Numba caches a kernel per named tuple type, provided that it can find the type again by its name here.
+_TWINS: dict[type[Rule], Any] = {}
+for _rule in set(RULES.values()):
+    _fields = ["unused", *(field.name for field in fields(_rule))]
+    _TWINS[_rule] = globals()[_rule.__name__] = namedtuple(_rule.__name__, _fields, module=__name__)  # type: ignore[misc]
+_RULE_OF = {twin: rule for rule, twin in _TWINS.items()}
+
+
+def compiled_rule(rule: Rule) -> Any:
+    """`rule` as kernels take it, with `step`, `gain` and `lookahead`; None for a user's own rule."""
+    twin = _TWINS.get(type(rule))
+    return twin and twin(0.0, *(float(getattr(rule, name)) for name in twin._fields[1:]))
+
+
+def _lend(method: str) -> None:
+    @overload_method(types.BaseNamedTuple, method, strict=False, jit_options={**OPTIONS, "forceinline": True})
+    def find(self: Any, *arguments: Any) -> Any:
+        rule = _RULE_OF.get(self.instance_class)
+        return rule and getattr(rule, method)
+
+
+for _method in ("step", "gain", "lookahead"):
+    _lend(_method)

@@ -1,0 +1,1 @@
+"""A fitted model: fit, predict, cross-validate, score, save and load."""

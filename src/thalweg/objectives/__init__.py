@@ -1,0 +1,1 @@
+"""What is minimised: a callable, a formula or a linear model."""

@@ -1,0 +1,1 @@
+"""Reading a file and encoding its columns."""
