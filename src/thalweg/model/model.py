@@ -1,0 +1,102 @@
+"""A fitted model, as both the command line and Python hold it."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thalweg.descent.rules import RULES, Rule
+from thalweg.descent.run import Verdict
+from thalweg.errors import InputError
+from thalweg.kernels.losses import LOSSES
+from thalweg.model.options import Options
+
+if TYPE_CHECKING:
+    from thalweg.model.fit import LinearFit
+    from thalweg.tables.encoder import Encoder
+
+
+@dataclass(eq=False)
+class Model:
+    loss: str
+    shape: float
+    """The loss's own setting as it was used: `delta`, `quantile` or `power`."""
+    coef: np.ndarray
+    """Outputs by columns. There is one output, or one per class above two classes."""
+    intercept: np.ndarray
+    alpha: float
+    verdict: Verdict
+    message: str
+    settings: dict[str, Any]
+    """What was asked for, under the estimators' names."""
+    classes: np.ndarray | None = None
+    encoder: "Encoder | None" = None
+    """None where the model was fitted to a matrix, whose columns go by position."""
+    columns: list[str] | None = None
+    """The table's columns as `fit` was given them, also those that the encoder left out."""
+    target: str | None = None
+    exposure: str | None = None
+    """The column whose logarithm is the offset."""
+    reading: dict[str, Any] = field(default_factory=dict)
+    """How the command line read the training file, as JSON values."""
+
+    @classmethod
+    def of(cls, fit: "LinearFit", options: Options, **table: Any) -> "Model":
+        """The model that a fit found. `table` sets the fields from `classes` on."""
+        ending = fit.run.verdict, fit.run.message
+        return cls(
+            options.loss, fit.shape, fit.coef, fit.intercept, fit.alpha, *ending, _settings(options), **table
+        )
+
+    @property
+    def link(self) -> str:
+        return LOSSES[self.loss].link
+
+    def predictions(self, z: np.ndarray) -> np.ndarray:
+        """The expected target or the likeliest label for linear predictions `z`, rows by outputs."""
+        if self.classes is not None:
+            return self.classes.take(likeliest(z))
+        return np.exp(z[:, 0]) if self.link == "log" else z[:, 0]
+
+    def probabilities(self, z: np.ndarray) -> np.ndarray:
+        """Rows by classes."""
+        if self.link != "logit":
+            raise InputError(f"the {self.loss} loss gives no probabilities. Fit with the logistic loss")
+        if z.shape[1] > 1:
+            odds = np.exp(z - z.max(axis=1, keepdims=True))
+            odds /= odds.sum(axis=1, keepdims=True)
+            return odds
+        # Each class gets its own 1 / (1 + odds against): 1 - p would round a small probability to 0.
+        against = np.empty((len(z), 2))
+        against[:, 0] = z[:, 0]
+        np.negative(z[:, 0], out=against[:, 1])
+        with np.errstate(over="ignore"):
+            np.exp(against, out=against)
+        against += 1
+        return np.reciprocal(against, out=against)
+
+
+def likeliest(z: np.ndarray) -> np.ndarray:
+    """The position of each row's predicted class."""
+    return z.argmax(axis=1) if z.shape[1] > 1 else (z[:, 0] > 0).astype(np.intp)
+
+
+def _settings(options: Options) -> dict[str, Any]:
+    """The options as JSON values. Those that are code, such as a callback, are left out."""
+    settings = vars(options) | vars(options.descent)
+    del settings["descent"]
+    settings.pop("rule", None)
+    if isinstance(settings["method"], Rule):
+        settings["method"] = _spelled(settings["method"])
+    return {
+        name: value.item() if isinstance(value, np.generic) else value
+        for name, value in settings.items()
+        if isinstance(value, (str, int, float, np.generic))
+    }
+
+
+def _spelled(rule: Rule) -> str | None:
+    """A rule as `parse_rule` reads it, or None for one of the user's own."""
+    name = {kind: name for name, kind in RULES.items()}.get(type(rule))
+    options = ",".join(f"{key}={float(value)!r}" for key, value in vars(rule).items()) if name else ""
+    return f"{name}:{options}" if options else name

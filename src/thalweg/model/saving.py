@@ -1,0 +1,163 @@
+"""The model file: one JSON document with a version and a checksum. docs/model-format.md describes it."""
+
+import base64
+import json
+import os
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from thalweg.descent.run import Verdict
+from thalweg.errors import InputError, is_count
+from thalweg.kernels.losses import LOSSES
+from thalweg.model.model import Model
+
+FORMAT = "thalweg model"
+VERSION = 1
+MOST_DECIMALS = 100_000  # nobody reads more coefficients than this, and decimals are slow to write
+PLAIN_FIELDS = ("loss", "message", "settings", "columns", "target", "exposure", "reading")
+
+FilePath = str | os.PathLike[str]
+
+
+def save(model: Model, path: FilePath) -> None:
+    """Write the model. Whatever happens, `path` holds either what it held or the whole new file."""
+    if not (np.isfinite(model.coef).all() and np.isfinite(model.intercept).all()):
+        raise InputError("the model can't be saved: a coefficient is NaN or infinite")
+    body = _compact(_describe(model))
+    head = f'{{"format":"{FORMAT}","version":{VERSION},"crc32":{zlib.crc32(body)},"model":'
+    with replacing(path) as file:
+        file.writelines([head.encode(), body, b"}\n"])
+
+
+def load(path: FilePath) -> Model:
+    document = _read(path)
+    version = document.get("version")
+    if is_count(version, VERSION + 1):
+        raise InputError(
+            f"{path} is a model of format version {version}, newer than the {VERSION} that this thalweg "
+            "reads. Upgrade thalweg"
+        )
+    try:
+        if version != VERSION or document["crc32"] != zlib.crc32(_compact(document["model"])):
+            raise ValueError("its checksum or version is wrong")
+        return _restore(document["model"])
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"the model {path} is damaged: {cause}. Fit and save it again") from None
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[IO[bytes]]:
+    """A file to write that takes the place of `path` only once it is whole."""
+    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device must stay one
+        with _writing(path), open(path, "wb") as file:
+            yield file
+        return
+    final = Path(os.path.realpath(path))
+    draft = final.with_name(f".thalweg-{os.urandom(6).hex()}.part")
+    with _writing(path):
+        try:
+            with open(draft, "xb") as file:
+                if final.exists():
+                    shutil.copymode(final, draft)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft, final)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _writing(path: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"can't write {path}: {error.strerror or error}") from None
+
+
+def _read(path: FilePath) -> dict[str, Any]:
+    try:
+        with open(path, "rb") as file:
+            # A large table that is given by mistake is refused without reading it.
+            start = file.read(64)
+            document = json.loads(start + file.read()) if b"{" in start else None
+    except OSError as error:
+        raise InputError(f"can't read the model {path}: {error.strerror}") from None
+    except (ValueError, RecursionError):
+        document = None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(f"{path} is not a thalweg model, or it is damaged or cut short")
+    return document
+
+
+def _compact(body: Any) -> bytes:
+    """JSON with no spaces. The checksum is of this form, so indenting a file doesn't damage it."""
+    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+
+
+def _describe(model: Model) -> dict[str, Any]:
+    coef = np.asarray(model.coef, "<f8")
+    return {name: getattr(model, name) for name in PLAIN_FIELDS} | {
+        "verdict": str(model.verdict),
+        "shape": float(model.shape),
+        "alpha": float(model.alpha),
+        "classes": None if model.classes is None else _describe_labels(model.classes),
+        "intercept": model.intercept.tolist(),
+        "coef": coef.tolist() if coef.size <= MOST_DECIMALS else base64.b64encode(coef.tobytes()).decode(),
+        "encoder": None if model.encoder is None else model.encoder.to_json(),
+    }
+
+
+def _restore(body: dict[str, Any]) -> Model:
+    intercept, coef = np.array(body["intercept"], float), body["coef"]
+    if isinstance(coef, str):
+        coef = np.frombuffer(base64.b64decode(coef, validate=True), "<f8").reshape(len(intercept), -1)
+    model = Model(
+        **{name: body[name] for name in PLAIN_FIELDS},
+        verdict=Verdict(body["verdict"]),
+        shape=float(body["shape"]),
+        alpha=float(body["alpha"]),
+        classes=None if body["classes"] is None else _restore_labels(**body["classes"]),
+        intercept=intercept,
+        coef=np.array(coef, float),
+    )
+    if body["encoder"] is not None:
+        from thalweg.tables.encoder import Encoder
+
+        model.encoder = Encoder.from_json(body["encoder"])
+    _check_consistency(model)
+    return model
+
+
+def _check_consistency(model: Model) -> None:
+    classes = 0 if model.classes is None else len(model.classes)
+    outputs = classes if classes > 2 else 1
+    if model.loss not in LOSSES or LOSSES[model.loss].classifies != (classes > 1):
+        raise ValueError(f"the loss {model.loss!r} doesn't suit {classes} classes")
+    width = model.coef.shape[-1] if model.encoder is None else len(model.encoder.names)
+    if model.coef.shape != (outputs, width) or model.intercept.shape != (outputs,):
+        raise ValueError("its coefficients don't match its columns and classes")
+    if not (np.isfinite(model.coef).all() and np.isfinite(model.intercept).all()):
+        raise ValueError("a coefficient is not finite")
+
+
+def _describe_labels(labels: np.ndarray) -> dict[str, Any]:
+    values = (labels.astype(np.int64) if labels.dtype.kind in "Mm" else labels).tolist()
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    for value in values:
+        if not isinstance(value, str | int | float):
+            raise InputError(f"the class {value!r} can't be saved. Use text, numbers, booleans or dates")
+    return {"dtype": "str" if labels.dtype.kind in "UT" else labels.dtype.name, "values": values}
+
+
+def _restore_labels(dtype: str, values: list[Any]) -> np.ndarray:
+    if dtype != "str" and np.dtype(dtype).kind not in "biufMmO":
+        raise ValueError(f"its classes have the unknown type {dtype!r}")
+    return np.array(values, dtype)

@@ -1,0 +1,138 @@
+"""How well a model predicts. Scores add up block by block, in bounded memory."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from thalweg.blocks.rows import Block
+from thalweg.model.model import Model, likeliest
+
+LOSS_SCORES = {  # the score's name, and its multiple of the mean loss
+    "huber": ("huber", 1),
+    "quantile": ("pinball", 1),
+    "poisson": ("deviance", 2),
+    "gamma": ("deviance", 2),
+    "tweedie": ("deviance", 2),
+    "logistic": ("log_loss", 1),
+    "hinge": ("hinge", 1),
+}
+EXACT_RANKS = 1 << 19  # rows of a class up to which the AUC is exact
+THINNED_RANKS = 1 << 16
+
+
+@dataclass
+class Ranks:
+    """One class's linear predictions and their weights. When they grow many, quantiles stand for them."""
+
+    pieces: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+
+    def __iadd__(self, more: "Ranks") -> "Ranks":
+        self.pieces += more.pieces
+        if sum(len(values) for values, _ in self.pieces) > EXACT_RANKS:
+            values, below = self.in_order()
+            share = below[-1] / THINNED_RANKS
+            middles = np.searchsorted(below[1:], (np.arange(THINNED_RANKS) + 0.5) * share)
+            self.pieces = [(values[middles], np.full(THINNED_RANKS, share))]
+        return self
+
+    def in_order(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sorted values, and the weight before each of them and after the last."""
+        values, weights = map(np.concatenate, zip(*self.pieces, strict=True))
+        order = np.argsort(values)
+        return values[order], np.concatenate([[0], np.cumsum(weights[order])])
+
+
+@dataclass
+class Scores:
+    """Weighted means over the rows seen so far. Start from `Scores()` and add with `+=`."""
+
+    weight: float = 0.0
+    means: dict[str, float] = field(default_factory=dict)
+    ranks: tuple[Ranks, ...] = ()
+
+    def __iadd__(self, more: "Scores") -> "Scores":
+        if not more.weight:
+            return self
+        self.weight += more.weight
+        share = more.weight / self.weight
+        shifts = {name: mean - self.means.get(name, 0.0) for name, mean in more.means.items()}
+        self.means = {name: self.means.get(name, 0.0) + share * shift for name, shift in shifts.items()}
+        if "variance" in shifts:  # Chan's update: the distance between two means is variance too
+            self.means["variance"] += share * (1 - share) * shifts["target"] * shifts["target"]
+        self.ranks = self.ranks or tuple(Ranks() for _ in more.ranks)
+        for ranks, others in zip(self.ranks, more.ranks, strict=True):
+            ranks += others
+        return self
+
+    def metrics(self) -> dict[str, float | None]:
+        """The scores by name. One that these rows leave undefined is None."""
+        means = dict(self.means)
+        if "variance" in means:
+            error, variance, _ = means.pop("error"), means.pop("variance"), means.pop("target")
+            means = {"rmse": math.sqrt(error), "r2": 1 - error / variance if variance else math.nan} | means
+        if self.ranks:
+            means["auc"] = _area_under_curve(*self.ranks)
+        return {name: float(value) if math.isfinite(value) else None for name, value in means.items()}
+
+
+def score_block(block: Block, model: Model) -> Scores:
+    """The scores of a block's rows: `blocks.total(score_block, model).metrics()` scores a whole source."""
+    from thalweg.model.fit import linear_predictor
+
+    z = linear_predictor(block.rows, model.coef, model.intercept, block.offset)
+    return score(model, block.target, z, block.weight)
+
+
+def score(model: Model, target: np.ndarray, z: np.ndarray, weight: np.ndarray | None = None) -> Scores:
+    """The scores of linear predictions `z`, rows by outputs. Classes are positions, as in a Block."""
+    from thalweg.model.fit import mean_loss
+
+    if weight is not None and not weight.all():
+        target, z, weight = target[weight > 0], z[weight > 0], weight[weight > 0]
+    if not len(target):
+        return Scores()
+    scores = Scores(len(target) if weight is None else float(weight.sum()))
+    if model.classes is None:
+        scores.means = _regression_means(model, target, z, weight)
+    else:
+        scores.means = {"accuracy": _mean(likeliest(z) == target, weight), "log_loss": math.nan}
+        if len(model.classes) == 2:
+            scores.ranks = tuple(_ranks(z[:, 0], weight, target == label) for label in (0, 1))
+    if model.loss in LOSS_SCORES:
+        name, multiple = LOSS_SCORES[model.loss]
+        scores.means[name] = multiple * mean_loss(model.loss, model.shape, target, z, weight)
+    return scores
+
+
+def _regression_means(
+    model: Model, target: np.ndarray, z: np.ndarray, weight: np.ndarray | None
+) -> dict[str, float]:
+    with np.errstate(over="ignore", invalid="ignore"):
+        miss = np.abs(model.predictions(z) - target)
+        # Measured from the first row, a constant target has a variance of exactly 0.
+        mean = float(target[0]) + _mean(target - target[0], weight)
+        return {
+            "target": mean,
+            "variance": _mean((target - mean) ** 2, weight),
+            "error": _mean(miss**2, weight),
+            "mae": _mean(miss, weight),
+        }
+
+
+def _mean(values: np.ndarray, weight: np.ndarray | None) -> float:
+    return float(np.average(values, weights=weight))
+
+
+def _ranks(z: np.ndarray, weight: np.ndarray | None, chosen: np.ndarray) -> Ranks:
+    values = z.compress(chosen)
+    return Ranks([(values, np.ones(len(values)) if weight is None else weight.compress(chosen))])
+
+
+def _area_under_curve(first: Ranks, second: Ranks) -> float:
+    """The chance that a row of the second class ranks above one of the first. A tie counts half."""
+    (lows, below), (highs, passed) = first.in_order(), second.in_order()
+    if not (len(lows) and len(highs)):
+        return math.nan
+    beaten = below[np.searchsorted(lows, highs, "left")] + below[np.searchsorted(lows, highs, "right")]
+    return _mean(beaten, np.diff(passed)) / (2 * below[-1])
