@@ -1,11 +1,37 @@
 """Users' text and numbers, as every view shows them."""
 
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+# Control characters, and those that reorder or break the line round them.
+_ACTIVE = [*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
+_SPELLED_OUT = {code: chr(code).encode("unicode_escape").decode() for code in _ACTIVE}
 
 
 def printable(text: object) -> str:
-    """`text` with each character that would act instead of show, such as an escape, spelled out."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
+    """One line that can't move the cursor or change the colours of a terminal."""
+    return str(text).translate(_SPELLED_OUT)
+
+
+def aligned(rows: Sequence[Sequence[object]], align: str = "", indent: str = "") -> str:
+    """Lines of aligned columns. `align` has `<` or `>` for each column; the default is left."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        padded = (
+            gap + cell if side == ">" else cell + gap
+            for cell, gap, side in zip(row, gaps, align.ljust(len(row)), strict=False)
+        )
+        lines.append((indent + "  ".join(padded)).rstrip())
+    return "\n".join(lines)
+
+
+def _width(text: str) -> int:
+    """The cells of a terminal that `text` fills. A Chinese character takes two, an accent none."""
+    visible = (letter for letter in text if not unicodedata.combining(letter))
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in visible)
 
 
 def distinct(values: Iterable[float]) -> list[str]:
