@@ -1,5 +1,6 @@
 """The three layouts of rows that kernels read, and a block of rows with what belongs to them."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,3 +85,63 @@ def take(rows: Rows, which: slice | np.ndarray) -> Rows:
     starts = np.concatenate([[0], np.cumsum(lengths)]).astype(rows.starts.dtype)
     entries = np.repeat(rows.starts[which] - starts[:-1], lengths) + np.arange(starts[-1])
     return Csr(rows.values[entries], rows.columns[entries], starts, rows.width)
+
+
+def densify(rows: Rows) -> np.ndarray:
+    """A few rows as a new float64 array."""
+    if isinstance(rows, np.ndarray):
+        return np.array(rows, np.float64)
+    dense = np.zeros(shape(rows))
+    if isinstance(rows, Coded):
+        dense[:, : rows.numbers.shape[1]] = rows.numbers
+        dense[np.nonzero(rows.codes >= 0)[0], rows.codes[rows.codes >= 0]] = 1
+    else:
+        held = slice(rows.starts[0], rows.starts[-1])
+        dense[np.repeat(np.arange(len(dense)), np.diff(rows.starts)), rows.columns[held]] = rows.values[held]
+    return dense
+
+
+def first_not_finite(rows: Rows) -> tuple[int, int, float] | None:
+    """The row, column and value of the first NaN or infinity."""
+    if isinstance(rows, Csr):
+        found = np.flatnonzero(~np.isfinite(rows.values[rows.starts[0] : rows.starts[-1]]))
+        if not len(found):
+            return None
+        at = found[0] + rows.starts[0]
+        return (
+            int(np.searchsorted(rows.starts, at, "right")) - 1,
+            int(rows.columns[at]),
+            float(rows.values[at]),
+        )
+    numbers = rows.numbers if isinstance(rows, Coded) else rows
+    bad = ~np.isfinite(numbers)
+    if not bad.any():
+        return None
+    row, column = np.unravel_index(bad.argmax(), bad.shape)
+    return int(row), int(column), float(numbers[row, column])
+
+
+def join(blocks: Sequence[Block]) -> Block:
+    """Blocks of one layout as one block."""
+    if len(blocks) == 1:
+        return blocks[0]
+    parts: list[Any] = [block.rows for block in blocks]
+    rows: Rows
+    if isinstance(parts[0], Csr):
+        held = [slice(part.starts[0], part.starts[-1]) for part in parts]
+        rows = Csr(
+            np.concatenate([part.values[run] for part, run in zip(parts, held, strict=True)]),
+            np.concatenate([part.columns[run] for part, run in zip(parts, held, strict=True)]),
+            np.concatenate([[0], *(np.diff(part.starts) for part in parts)]).cumsum(
+                dtype=parts[0].starts.dtype
+            ),
+            parts[0].width,
+        )
+    elif isinstance(parts[0], Coded):
+        numbers, codes, widths = zip(*parts, strict=True)
+        rows = Coded(np.concatenate(numbers), np.concatenate(codes), widths[0])
+    else:
+        rows = np.concatenate(parts)
+    columns: list[Any] = list(zip(*blocks, strict=True))[1:]
+    rest: list[Any] = [None if column[0] is None else np.concatenate(column) for column in columns]
+    return Block(rows, *rest)

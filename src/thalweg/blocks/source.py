@@ -21,6 +21,9 @@ class Blocks(ABC):
     """The entries that one pass reads."""
     costly: bool = False
     """Whether fetching the blocks costs more than arithmetic on them, so that passes should be few."""
+    remote: bool = False
+    """Whether the rows are on other machines, where they stay: no sample of them is fetched."""
+    threads: int = 1
 
     @abstractmethod
     def map(self, function: Callable[..., Result], *arguments: Any) -> Iterable[Result]:
@@ -36,6 +39,16 @@ class Blocks(ABC):
     def total(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """The results of `map` added up in order, so that the same input gives the same sum."""
         return reduce(add, self.map(function, *arguments))
+
+
+def sample_of(block: Block, share: float) -> list[Block]:
+    """One row from each stretch of 1 / `share`, as a copy, so that a sorted file is sampled evenly."""
+    count = min(len(block.target), round(len(block.target) * share + 0.49))
+    edges = np.arange(count + 1) * len(block.target) // max(count, 1)
+    # Multiples of the golden ratio fall in step with no period that the rows may have.
+    within = np.arange(count) * 0.6180339887498949
+    within -= np.floor(within)
+    return [block.part(edges[:-1] + (within * np.diff(edges)).astype(np.int64))]
 
 
 def add(total: Any, more: Any) -> Any:

@@ -9,26 +9,64 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.compiler import Compiler
 
 # Full `fastmath` would remove the checks for NaN. With `_nrt` off, a view of an array costs no atomic
 # reference count; the price is that kernels can't allocate, so callers pass in their scratch space.
 OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False}
+INLINED: dict[str, Any] = {**OPTIONS, "forceinline": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls."""
-    # Numba's cache notices an edit only in the function's own file. Its files carry this name.
-    function.__qualname__ += f"_{_sources_digest()}"
-    compiled = numba.njit(nogil=True, **OPTIONS)(function)
+    """Compile a function that Python calls. No array that it writes may overlap another argument."""
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, pipeline_class=_Unaliased, **OPTIONS)(function)
     with suppress(RuntimeError):  # no cache folder is writable: compile in each process
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return compiled
 
 
 def inner(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, into its callers."""
-    return numba.extending.register_jitable(forceinline=True, **OPTIONS)(function)
+    return numba.extending.register_jitable(**INLINED)(function)
+
+
+class _Unaliased(Compiler):
+    """Promises LLVM that arrays don't overlap, which spares a check before every vectorised loop."""
+
+    def define_pipelines(self) -> Any:
+        _announce()
+        self.state.flags.noalias = True
+        return super().define_pipelines()
+
+
+@cache
+def _announce() -> None:
+    print("thalweg: compiling kernels for this machine. Later runs reuse them.", file=sys.stderr)
+
+
+class _Cache(FunctionCache):
+    """Numba's cache, with each file named after all that it was compiled from.
+
+    Numba's own misses an edit in another file, and its numbered files can be mixed up when two
+    processes compile at once. It also imports the whole compiler before loading, which is slow.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            saved = self._cache_file._load_data(self._file(signature, context.codegen()))
+        except Exception:  # missing or damaged: compile it again
+            return None
+        return self._impl.rebuild(context, saved)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(OSError):
+            self._impl.locator.ensure_cache_path()
+            self._cache_file._save_data(self._file(signature, result.codegen), self._impl.reduce(result))
+
+    def _file(self, signature: Any, codegen: Any) -> str:
+        key = (_sources_digest(), numba.__version__, codegen.magic_tuple(), [str(each) for each in signature])
+        return f"{self._impl.filename_base}.{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}.nbc"
 
 
 @cache
@@ -39,19 +77,4 @@ def _sources_digest() -> str:
         package / "descent/rules.py",
         package / "blocks/rows.py",
     ]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
-
-
-class _Notice(event.Listener):
-    given = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("thalweg."):
-            self.given = True
-            print("thalweg: compiling kernels for this machine. Later runs reuse them.", file=sys.stderr)
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _Notice())
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

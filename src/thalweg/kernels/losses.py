@@ -57,7 +57,9 @@ def logistic(y: float, z: float, shape: float, blur: float) -> Terms:
     odds = math.exp(-abs(z))
     likelier = 1 / (1 + odds)
     wrong = odds * likelier if sign * z > 0 else likelier
-    return max(-sign * z, 0.0) + math.log1p(odds), -sign * wrong, odds * likelier * likelier
+    # log1p is several times slower than log. Where the odds are tiny, its series keeps the digits.
+    excess = math.log(1 + odds) if odds > 1e-4 else odds * (1 - odds * (1 / 2 - odds / 3))
+    return max(-sign * z, 0.0) + excess, -sign * wrong, odds * likelier * likelier
 
 
 def hinge(y: float, z: float, shape: float, blur: float) -> Terms:

@@ -2,13 +2,14 @@
 
 from collections import namedtuple
 from dataclasses import fields
+from functools import wraps
 from typing import Any
 
 from numba.core import types
 from numba.extending import overload_method
 
 from thalweg.descent.rules import RULES, Rule
-from thalweg.kernels.compiler import OPTIONS
+from thalweg.kernels.compiler import INLINED
 
 # Numba caches a kernel per named tuple type, provided that it can find the type again by its name here.
 _TWINS: dict[type[Rule], Any] = {}
@@ -25,10 +26,12 @@ def compiled_rule(rule: Rule) -> Any:
 
 
 def _lend(method: str) -> None:
-    @overload_method(types.BaseNamedTuple, method, strict=False, jit_options={**OPTIONS, "forceinline": True})
+    @wraps(getattr(Rule, method))  # Numba wants the same signature here as in the method
     def find(self: Any, *arguments: Any) -> Any:
         rule = _RULE_OF.get(self.instance_class)
         return rule and getattr(rule, method)
+
+    overload_method(types.BaseNamedTuple, method, strict=False, jit_options=INLINED)(find)
 
 
 for _method in ("step", "gain", "lookahead"):

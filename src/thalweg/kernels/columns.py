@@ -1,0 +1,60 @@
+"""Passes that describe the columns."""
+
+from typing import Any
+
+from numpy import uint64
+
+from thalweg.kernels.compiler import kernel
+from thalweg.kernels.storage import entry, span, weight_of
+
+
+@kernel
+def add_moments(
+    block: Any,
+    origin: Any,
+    filled: Any,
+    sums: Any,
+    squares: Any,
+    low: Any,
+    high: Any,
+    at_low: Any,
+    at_high: Any,
+) -> None:
+    """Over each column's non-zero entries: their weight, two moments about `origin`, and their extremes.
+
+    Unless `at_low` is empty, also the weight of the entries at each extreme.
+    """
+    no_shift = origin[:0]
+    for i in range(uint64(block.target.size)):
+        row_weight = weight_of(block, i)
+        if row_weight == 0:
+            continue
+        first, last = span(block.rows, i)
+        for k in range(first, last if at_low.size else first):
+            j, value = entry(block.rows, i, k, no_shift)
+            lower, higher = (value < low[j]) & (value != 0), (value > high[j]) & (value != 0)
+            at_low[j] = row_weight if lower else at_low[j] + (row_weight if value == low[j] else 0.0)
+            at_high[j] = row_weight if higher else at_high[j] + (row_weight if value == high[j] else 0.0)
+        for k in range(first, last):
+            j, value = entry(block.rows, i, k, no_shift)
+            weight = row_weight if value != 0 else 0.0
+            away = value - origin[j]
+            filled[j] += weight
+            sums[j] += weight * away
+            squares[j] += weight * away * away
+            low[j] = value if (value < low[j]) & (value != 0) else low[j]
+            high[j] = value if (value > high[j]) & (value != 0) else high[j]
+
+
+@kernel
+def mark_neighbours(block: Any, no_shift: Any, before: Any) -> None:
+    """For each column, the nearest earlier column that is non-zero in a row where it is too."""
+    for i in range(uint64(block.target.size)):
+        previous = -1
+        first, last = span(block.rows, i)
+        for k in range(first, last):
+            j, value = entry(block.rows, i, k, no_shift)
+            if value != 0:
+                # Entries out of order could hide a pair, so they rule the column out.
+                before[j] = max(before[j], previous if previous < int(j) else before.size)
+                previous = int(j)

@@ -1,0 +1,65 @@
+"""Sums of rows' outer products, on chosen columns.
+
+`place` gives each column's position in the result, or -1 to leave it out. The intercept is a column
+of ones at `place[-1]`.
+"""
+
+from typing import Any
+
+from numpy import uint64
+
+from thalweg.kernels.compiler import kernel
+from thalweg.kernels.storage import entry, span
+
+
+@kernel
+def expand(rows: Any, picked: Any, factor: Any, shift: Any, place: Any, dense: Any) -> None:
+    """Write the `picked` rows, each times its factor, into `dense` for BLAS. Its last column is spare."""
+    spare = dense.shape[1] - 1
+    for n in range(uint64(picked.size)):
+        i = uint64(picked[n])
+        for position in range(uint64(dense.shape[1])):
+            dense[n, position] = 0.0
+        dense[n, place[-1]] = factor[n]
+        first, last = span(rows, i)
+        for k in range(first, last):
+            column, value = entry(rows, i, k, shift)
+            dense[n, uint64(place[column] if (place[column] >= 0) & (value != 0) else spare)] = (
+                factor[n] * value
+            )
+
+
+@kernel
+def add_pairs(
+    rows: Any, factor: Any, shift: Any, place: Any, products: Any, diagonal: Any, places: Any, values: Any
+) -> None:
+    """Add the products of each row's non-zero entries, times its factor.
+
+    The first positions, as many as `products` has columns, are the head. A pair within the head is added
+    on one side of the diagonal only. A position in the tail is paired with the head and itself alone.
+    """
+    head = products.shape[1]
+    for i in range(uint64(factor.size)):
+        if factor[i] == 0:
+            continue
+        count = uint64(0)
+        if place[-1] >= 0:
+            places[0], values[0], count = place[-1], 1.0, uint64(1)
+        first, last = span(rows, i)
+        for k in range(first, last):
+            column, value = entry(rows, i, k, shift)
+            places[count], values[count] = place[column], value
+            count += uint64((place[column] >= 0) & (place[column] < head) & (value != 0))
+        for a in range(count):
+            scaled, position = factor[i] * values[a], uint64(places[a])
+            for b in range(a + uint64(1)):
+                products[position, uint64(places[b])] += scaled * values[b]
+        if products.shape[0] == head:
+            continue
+        for k in range(first, last):
+            column, value = entry(rows, i, k, shift)
+            if place[column] >= head:
+                scaled, position = factor[i] * value, uint64(place[column])
+                diagonal[position] += scaled * value
+                for b in range(count):
+                    products[position, uint64(places[b])] += scaled * values[b]

@@ -1,0 +1,241 @@
+"""A run of a rule's steps over batches of rows.
+
+On sparse rows a step visits only the columns that its batch stores. `Idle` says how the others make up
+for the steps that they sat out.
+"""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+from numpy import uint64
+
+from thalweg.kernels.compiler import OPTIONS, inner, kernel
+from thalweg.kernels.coordinates import soft_threshold
+from thalweg.kernels.storage import entry, fetch, offset_of, prefetch, span, weight_of
+from thalweg.kernels.terms import row_terms, terms
+
+
+class Idle(IntEnum):
+    NEVER = 0
+    """Every column takes every step."""
+    STILL = 1
+    """An idle column doesn't move, except by a ridge common to all, which is kept as one multiplier."""
+    THRESHOLD = 2
+    """The same, and L1's thresholds add up: the plain rule."""
+    COAST = 3
+    """An idle step is one linear map, which is raised to a power."""
+    DEFER = 4
+    """The penalty of the missed steps is charged at the next one. This alone is not exact."""
+
+
+class Plan(NamedTuple):
+    order: np.ndarray
+    rates: np.ndarray
+    t: int
+    batch: int
+    per_weight: float
+    """1 over the mean weight."""
+    ahead: int
+    """How many rows ahead to prefetch."""
+    idle: int
+    common_ridge: float
+    direct: bool
+    """Whether a step is one row whose entries are all the columns that need to move."""
+
+
+class Columns(NamedTuple):
+    """A scaled entry is (x − shift − rest) · factor, where `rest` also applies to entries not stored."""
+
+    shift: np.ndarray
+    factor: np.ndarray
+    rest_columns: np.ndarray
+    rest: np.ndarray
+    ridge: np.ndarray
+    """Empty where there is none; likewise `l1`."""
+    l1: np.ndarray
+    intercept: bool
+
+
+class State(NamedTuple):
+    """The first four are outputs by columns, intercepts last. All but the first three are scratch."""
+
+    theta: np.ndarray
+    velocity: np.ndarray
+    squares: np.ndarray
+    gradient: np.ndarray
+    clock: np.ndarray
+    """When each column was last brought up to date."""
+    seen: np.ndarray
+    touched: np.ndarray
+    z: np.ndarray
+    curvature: np.ndarray
+
+
+@kernel
+def take_steps(block: Any, loss: Any, rule: Any, plan: Any, columns: Any, state: Any, path: Any) -> float:
+    """One step per rate; `path` gets every iterate unless it is empty. Returns the losses met on the way."""
+    rows, outputs, width = block.rows, uint64(state.theta.shape[0]), uint64(state.theta.shape[1] - 1)
+    catches_up = plan.idle >= Idle.THRESHOLD
+    met, multiplier, now = 0.0, 1.0, 0.0
+    for step in range(plan.rates.size):
+        rate, t = plan.rates[step], plan.t + step
+        begin, end = step * plan.batch, min((step + 1) * plan.batch, plan.order.size)
+        shrunk = multiplier * (1 - rate * plan.common_ridge)
+        # Coefficients are stored over the multiplier, and so are their gradients and thresholds.
+        boost = 1 / shrunk
+        tick = rate * boost if plan.idle == Idle.THRESHOLD else 1.0
+        touched = 0
+        for j in columns.rest_columns:
+            touched = _touch(state, uint64(j), step, touched)
+        for n in range(begin, end):
+            if n + plan.ahead < plan.order.size:
+                fetch(rows, uint64(plan.order[n + plan.ahead]))
+                prefetch(block.target, plan.order[n + plan.ahead])
+            i = uint64(plan.order[n])
+            first, last = span(rows, i)
+            if catches_up or (plan.idle != Idle.NEVER and not plan.direct):
+                for k in range(first, last):
+                    j, value = entry(rows, i, k, columns.shift)
+                    if plan.idle == Idle.THRESHOLD or plan.idle == Idle.COAST:
+                        _catch_up(rule, plan.idle, columns, state, j, now, rate)
+                    touched = _touch(state, j, step, touched)
+
+            for output in range(outputs):
+                z = 0.0
+                for k in range(first, last):
+                    j, value = entry(rows, i, k, columns.shift)
+                    z += value * columns.factor[j] * _probe(rule, state, output, j)
+                for j in columns.rest_columns:
+                    z -= columns.rest[j] * columns.factor[j] * _probe(rule, state, output, uint64(j))
+                state.z[output] = multiplier * z + _probe(rule, state, output, width) + offset_of(block, i)
+            if outputs == 1:
+                value, state.z[0], _ = terms(loss, block.target[i], state.z[0])
+            else:
+                value = row_terms(loss, block.target[i], state.z, state.curvature)
+            weight = weight_of(block, i) * plan.per_weight
+            met += weight * value
+
+            for output in range(outputs):
+                slope = state.z[output] * (weight / (end - begin))
+                state.gradient[output, width] += slope
+                slope *= boost
+                if plan.direct:
+                    for k in range(first, last):
+                        j, value = entry(rows, i, k, columns.shift)
+                        _move(
+                            rule, columns, state, output, j, slope * value * columns.factor[j], boost, rate, t
+                        )
+                    continue
+                for k in range(first, last):
+                    j, value = entry(rows, i, k, columns.shift)
+                    state.gradient[output, j] += slope * value * columns.factor[j]
+                for j in columns.rest_columns:
+                    state.gradient[output, j] -= slope * columns.rest[j] * columns.factor[j]
+
+        for output in range(outputs):
+            if plan.idle == Idle.NEVER and not plan.direct:
+                for j in range(width):
+                    _move(rule, columns, state, output, j, state.gradient[output, j], 1.0, rate, t)
+                    state.gradient[output, j] = 0.0
+            elif not plan.direct:
+                for j in state.touched[:touched]:
+                    due = now + 1 - state.clock[j] if plan.idle == Idle.DEFER else boost
+                    _move(rule, columns, state, output, j, state.gradient[output, j], due, rate, t)
+                    state.gradient[output, j] = 0.0
+            if columns.intercept:
+                _step(rule, state, output, width, state.gradient[output, width], rate, t)
+            state.gradient[output, width] = 0.0
+        multiplier, now = shrunk, now + tick
+        if catches_up:
+            for j in state.touched[:touched]:
+                state.clock[j] = now
+        if multiplier < 1e-3 or step == plan.rates.size - 1:
+            now = _settle(rule, plan.idle, columns, state, multiplier, now, rate)
+            multiplier = 1.0
+        if path.size:
+            for output in range(outputs):
+                for j in range(width + uint64(1)):
+                    path[step, output, j] = state.theta[output, j]
+    return met
+
+
+@inner
+def _probe(rule: Any, state: Any, output: Any, j: Any) -> float:
+    theta = state.theta[output, j]
+    return theta + rule.lookahead() * state.velocity[output, j] if rule.lookahead() else theta
+
+
+@inner
+def _touch(state: Any, j: Any, step: int, touched: int) -> int:
+    state.touched[touched] = j
+    touched += state.seen[j] != step
+    state.seen[j] = step
+    return touched
+
+
+@inner
+def _step(rule: Any, state: Any, output: Any, j: Any, gradient: float, rate: float, t: int) -> None:
+    move, state.velocity[output, j], state.squares[output, j] = rule.step(
+        gradient, state.velocity[output, j], state.squares[output, j], rate, t
+    )
+    state.theta[output, j] += move
+
+
+@inner
+def _move(
+    rule: Any, columns: Any, state: Any, output: Any, j: Any, gradient: float, due: float, rate: float, t: int
+) -> None:
+    """One coefficient's step, with its penalty counted `due` times."""
+    if columns.ridge.size:
+        gradient += due * columns.ridge[j] * _probe(rule, state, output, j)
+    _step(rule, state, output, j, gradient, rate, t)
+    if columns.l1.size:
+        threshold = due * columns.l1[j] * rule.gain(state.squares[output, j], rate, t)
+        state.theta[output, j] = soft_threshold(state.theta[output, j], threshold)
+
+
+@register_jitable(**OPTIONS)
+def _catch_up(rule: Any, idle: int, columns: Any, state: Any, j: Any, now: float, rate: float) -> None:
+    missed, state.clock[j] = now - state.clock[j], now
+    if missed == 0:
+        return
+    for output in range(state.theta.shape[0]):
+        theta, velocity = state.theta[output, j], state.velocity[output, j]
+        if idle == Idle.THRESHOLD:
+            state.theta[output, j] = soft_threshold(theta, columns.l1[j] * missed)
+        elif theta != 0 or velocity != 0 or state.squares[output, j] != 0:
+            ridge = columns.ridge[j] if columns.ridge.size else 0.0
+            state.theta[output, j], state.velocity[output, j], kept = _coast(
+                rule, theta, velocity, ridge, rate, np.int64(missed)
+            )
+            state.squares[output, j] *= kept
+
+
+@inner
+def _coast(rule: Any, theta: float, velocity: float, ridge: float, rate: float, steps: int) -> Any:
+    """`steps` idle steps, by squaring. The map is read off the rule's own answers to unit inputs."""
+    a, c, _ = rule.step(ridge, 0.0, 0.0, rate, 0)
+    b, d, _ = rule.step(ridge * rule.lookahead(), 1.0, 0.0, rate, 0)
+    a, decay, kept = 1 + a, rule.step(0.0, 0.0, 1.0, rate, 0)[2], 1.0
+    while steps:
+        if steps & 1:
+            theta, velocity, kept = a * theta + b * velocity, c * theta + d * velocity, kept * decay
+        a, b, c, d, decay = a * a + b * c, b * (a + d), c * (a + d), d * d + b * c, decay * decay
+        steps >>= 1
+    return theta, velocity, kept
+
+
+@register_jitable(**OPTIONS)
+def _settle(
+    rule: Any, idle: int, columns: Any, state: Any, multiplier: float, now: float, rate: float
+) -> float:
+    """Bring every column up to date and fold the multiplier in. Returns the new time."""
+    for j in range(uint64(state.clock.size)):
+        if idle == Idle.THRESHOLD or idle == Idle.COAST:
+            _catch_up(rule, idle, columns, state, j, now, rate)
+        state.clock[j] -= now
+        for output in range(state.theta.shape[0]):
+            state.theta[output, j] *= multiplier
+    return 0.0

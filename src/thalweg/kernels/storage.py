@@ -1,0 +1,152 @@
+"""One interface to every layout of rows, so that each kernel is written once.
+
+    first, last = span(rows, i)
+    for k in range(first, last):
+        column, value = entry(rows, i, k, shift)
+
+Indices are unsigned, which spares Numba's check for negative ones.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, overload
+from numpy import uint64
+
+from thalweg.blocks.rows import Block, Coded, Csr, Rows, stored
+from thalweg.kernels.compiler import INLINED, inner
+
+NOTHING = np.empty(0)
+"""Stands for an absent array, where None would compile the kernel again."""
+NOTHING.flags.writeable = False
+TILE_ENTRIES = 1 << 16  # fits the second-level cache
+
+
+def frozen(array: np.ndarray | None) -> np.ndarray:
+    """A read-only view in C order, so that a kernel is compiled for one type of array."""
+    if array is None:
+        return NOTHING
+    view = np.ascontiguousarray(array).view()
+    view.setflags(write=False)
+    return view
+
+
+def is_readable(rows: Rows) -> bool:
+    """Whether kernels can read the rows where they lie."""
+    if not isinstance(rows, np.ndarray):
+        return True
+    return rows.flags.c_contiguous and rows.flags.aligned and rows.dtype in (np.float32, np.float64)
+
+
+def readable(rows: Rows) -> Any:
+    if isinstance(rows, Csr):
+        return Csr(frozen(rows.values), frozen(rows.columns), frozen(rows.starts), int(rows.width))
+    if isinstance(rows, Coded):
+        return Coded(frozen(rows.numbers), frozen(rows.codes), int(rows.width))
+    if is_readable(rows):
+        return frozen(rows)
+    return frozen(np.array(rows, np.float32 if rows.dtype == np.float32 else np.float64, order="C"))
+
+
+def tiles(block: Block, most_rows: int | None = None) -> Iterator[Any]:
+    """The block as kernels take it. Rows in another layout are converted a few at a time."""
+    count = len(block.target)
+    if not is_readable(block.rows):
+        most_rows = min(most_rows or count, max(16, TILE_ENTRIES * count // max(1, stored(block.rows))))
+    step = max(1, most_rows or count)
+    for first in range(0, count, step):
+        tile = block if step >= count else block.part(slice(first, first + step))
+        yield Block(readable(tile.rows), frozen(tile.target), frozen(tile.weight), frozen(tile.offset))
+
+
+@inner
+def weight_of(block: Any, i: Any) -> float:
+    return block.weight[i] if block.weight.size else 1.0
+
+
+@inner
+def offset_of(block: Any, i: Any) -> float:
+    return block.offset[i] if block.offset.size else 0.0
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, position: Any) -> Any:
+    """Ask for the cache line of the array's element at a flat position, without waiting for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        call = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(call, [address, *map(cgutils.int32_t, (0, 2, 1))])  # read, into L2, data
+
+    return types.void(array, position), generate
+
+
+@inner
+def _prefetch_run(array: Any, first: Any, last: Any) -> None:
+    for position in range(np.int64(first), np.int64(last) + 63 // array.itemsize, 64 // array.itemsize):
+        prefetch(array, position)
+
+
+class _Dense:
+    def span(rows: Any, i: Any) -> Any:
+        return uint64(0), uint64(rows.shape[1])
+
+    def entry(rows: Any, i: Any, k: Any, shift: Any) -> Any:
+        return k, np.float64(rows[i, k]) - (shift[k] if shift.size else 0.0)
+
+    def fetch(rows: Any, i: Any) -> None:
+        _prefetch_run(rows, np.int64(i) * rows.shape[1], (np.int64(i) + 1) * rows.shape[1])
+
+
+class _Csr:
+    def span(rows: Any, i: Any) -> Any:
+        return uint64(rows.starts[i]), uint64(rows.starts[i + uint64(1)])
+
+    def entry(rows: Any, i: Any, k: Any, shift: Any) -> Any:
+        column = uint64(rows.columns[k])
+        return column, np.float64(rows.values[k]) - (shift[column] if shift.size else 0.0)
+
+    def fetch(rows: Any, i: Any) -> None:
+        first, last = span(rows, i)
+        _prefetch_run(rows.values, first, last)
+        _prefetch_run(rows.columns, first, last)
+
+
+class _Coded:
+    def span(rows: Any, i: Any) -> Any:
+        return uint64(0), uint64(rows.numbers.shape[1] + rows.codes.shape[1])
+
+    def entry(rows: Any, i: Any, k: Any, shift: Any) -> Any:
+        numbers = uint64(rows.numbers.shape[1])
+        if k < numbers:
+            return entry(rows.numbers, i, k, shift)
+        code = rows.codes[i, k - numbers]
+        return uint64(max(code, 0)), 1.0 if code >= 0 else 0.0
+
+    def fetch(rows: Any, i: Any) -> None:
+        fetch(rows.numbers, i)
+        fetch(rows.codes, i)
+
+
+def _by_layout(name: str) -> Any:
+    def stub(rows: Any, *arguments: Any) -> Any:
+        raise TypeError(f"{name} runs only inside a kernel")
+
+    @overload(stub, strict=False, jit_options=INLINED)
+    def choose(rows: Any, *arguments: Any) -> Any:
+        layout = _Dense if isinstance(rows, types.Array) else {Csr: _Csr, Coded: _Coded}[rows.instance_class]
+        return getattr(layout, name)
+
+    return stub
+
+
+span = _by_layout("span")
+entry = _by_layout("entry")
+"""A stored entry's column and value, less the column's `shift`. A value of 0 means no entry."""
+fetch = _by_layout("fetch")
+"""Start loading a row that will be needed soon."""
