@@ -62,7 +62,10 @@ def drive(method: Method, settings: Settings) -> Run:
         ending = _stopped("Ctrl-C", last)
     assert ending is not None and best is not None and last is not None
 
-    exact = settings.tol == 0 and ending.verdict not in (Verdict.DIVERGED, Verdict.STOPPED)
+    cut_short = ending.verdict == Verdict.STOPPED or (
+        ending.verdict == Verdict.DIVERGED and last.nit < budget
+    )
+    exact = settings.tol == 0 and not cut_short
     result = last if exact or ending.verdict in _ENDS_WHERE_IT_STANDS else best
     # A method that has come to rest would only repeat its last point for the rest of the budget.
     at_rest = exact and ending.verdict in (Verdict.CONVERGED, Verdict.STALLED)
@@ -92,7 +95,7 @@ def _record(burst: Burst, index: int) -> Progress:
 def _show(burst: Burst, callback: Callable[[Progress], Any]) -> tuple[Burst, Ending | None]:
     """Show each iteration's last record to the callback, and cut the burst where that asks to stop."""
     for index in np.flatnonzero(np.diff(burst.nit, append=-1)):
-        progress = _record(burst, index)
+        progress = _record(burst, int(index))
         try:
             answer = callback(progress._replace(x=progress.x.copy()))
         except StopIteration:
