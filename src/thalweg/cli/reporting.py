@@ -1,0 +1,37 @@
+"""`--report`, for every command that descends."""
+
+import os
+import shlex
+import warnings
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from typing import Any
+
+from thalweg.cli.output import note
+
+
+def declare_report(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--report", type=_page, metavar="FILE.html", help="write one page with the verdict and the pictures"
+    )
+
+
+def _page(path: str) -> str:
+    """Checked before the run, which may be long. The suffix keeps a slip from overwriting the data."""
+    if not path.lower().endswith((".html", ".htm")):
+        raise ArgumentTypeError(f"the name must end in .html, but is {path!r}")
+    if not os.path.isdir(folder := os.path.dirname(path) or "."):
+        raise ArgumentTypeError(f"there is no folder {folder!r}")
+    return path
+
+
+def report(args: Namespace, runs: Any, title: str, **contents: Any) -> None:
+    """Write the page, if one was asked for."""
+    if args.report is None:
+        return
+    from thalweg.views.report import write_report
+
+    with warnings.catch_warnings(record=True) as caught:
+        write_report(runs, args.report, title=title, command=shlex.join(args.command_line), **contents)
+    for warning in caught:
+        note(str(warning.message))
+    note(f"wrote the report to {args.report}")

@@ -1,0 +1,87 @@
+"""The paths advancing over the map, as a GIF."""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from PIL import Image
+
+from thalweg.errors import is_count, is_number, require
+from thalweg.views.canvas import offscreen, pixels, trails
+from thalweg.views.curves import loss
+from thalweg.views.maps import draw_contour
+from thalweg.views.runs import Runs
+from thalweg.views.survey import survey
+
+LAST_FRAME_MS = 1500
+
+
+def animate(
+    runs: Runs,
+    path: str | PathLike[str],
+    *,
+    frames: int = 80,
+    fps: float = 12,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """Save a GIF of the paths advancing over the map, with the loss curve beside it.
+
+    Given `ax`, it draws the map there and animates every thalweg plot in that figure. See `contour`
+    for the options.
+    """
+    require(Path(path).suffix.lower() == ".gif", "path", "a name that ends in .gif", str(path))
+    require(is_count(frames, 2) and frames <= 1000, "frames", "a whole number from 2 to 1000", frames)
+    require(is_number(fps) and 0.1 <= fps <= 50, "fps", "from 0.1 to 50", fps)
+    ground = survey(runs, **options)
+    if ax is None:
+        ax, beside = offscreen(dpi=90, panels=2).subplots(1, 2)
+        loss(ground.runs, ax=beside)
+    draw_contour(ground, ax)
+    first, *later = _film(ax, frames)
+    durations = [1000 / fps] * len(later) + [LAST_FRAME_MS]
+    first.save(path, save_all=True, append_images=later, duration=durations, loop=0)
+    return ax
+
+
+def stops(steps: Iterable[np.ndarray], most: int) -> np.ndarray:
+    """The steps to pause at: each one at first, then ever fewer, as a descent slows down."""
+    every = np.unique(np.concatenate(list(steps)))
+    if len(every) <= most:
+        return every
+    paced = np.arange(most) + np.geomspace(1, every[-1] - most + 2, most).round() - 1
+    return np.unique(every[np.searchsorted(every, paced)])
+
+
+def _film(ax: Axes, frames: int) -> list[Image.Image]:
+    """The figure is drawn once without its trails; each frame adds them up to its step."""
+    figure: Any = ax.get_figure(root=True)
+    own, canvas = figure.canvas, FigureCanvasAgg(figure)
+    canvas.draw()
+    palette = pixels(figure).quantize(255)
+    moving = [(line, steps, line.get_xydata()) for line, steps in trails(figure) if line.axes.name != "3d"]
+    counter = ax.text(0.02, 0.98, "", va="top", transform=ax.transAxes, fontsize="small")
+    heads = [line.axes.plot([], [], "o", color=line.get_color(), mec="white")[0] for line, *_ in moving]
+    for line, *_ in moving:
+        line.set_data([], [])
+    canvas.draw()
+    backdrop = canvas.copy_from_bbox(figure.bbox)
+    film = []
+    for stop in stops((steps for _, steps, _ in moving), frames):
+        canvas.restore_region(backdrop)
+        for (line, steps, points), head in zip(moving, heads, strict=True):
+            line.set_data(points[steps <= stop].T)
+            head.set_data(points[steps <= stop][-1:].T)
+            figure.draw_artist(line)
+            figure.draw_artist(head)
+        counter.set_text(f"step {stop:,}")
+        figure.draw_artist(counter)
+        film.append(pixels(figure).quantize(palette=palette, dither=Image.Dither.NONE))
+    for artist in (counter, *heads):
+        artist.remove()
+    figure.set_canvas(own)
+    return film

@@ -1,0 +1,114 @@
+"""What all plots share: their axes, colours and labels, and the trails that advance with the steps."""
+
+import textwrap
+from collections.abc import Iterable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.transforms import offset_copy
+from PIL import Image
+
+from thalweg.descent.run import Run
+from thalweg.errors import InputError
+from thalweg.views.lettering import caption, letter
+
+# Okabe and Ito's colours, which the colour-blind can tell apart, with darker ones for their palest.
+COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#5d3a9b", "#56b4e9", "#7f7f00")
+INK, GREY = "#1c2430", "#6b7480"
+SIZE = (5.6, 4.6)
+MOST_DOTS = 100
+
+_steps: WeakKeyDictionary[Line2D, np.ndarray] = WeakKeyDictionary()
+_runs: WeakKeyDictionary[Axes, list[Run]] = WeakKeyDictionary()
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def colour_of(ax: Axes, run: Run) -> str:
+    """A run that is new to these axes takes the next colour, so that plots can be laid over each other."""
+    met = _runs.setdefault(ax, [])
+    if run not in met:
+        met.append(run)
+    return colour(met.index(run))
+
+
+def axes(ax: Axes | None, projection: str | None = None) -> Any:
+    """The caller's axes, or new ones in a figure that pyplot can show."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        return pyplot.figure(figsize=SIZE, layout="constrained").add_subplot(projection=projection)
+    if (ax.name == "3d") != (projection == "3d"):
+        raise InputError(f"this picture needs axes made with projection={projection!r}")
+    return ax
+
+
+def offscreen(dpi: int, panels: int = 1) -> Figure:
+    """A figure that needs no display, and that pyplot never hears of."""
+    figure = Figure(figsize=(SIZE[0] * panels, SIZE[1]), dpi=dpi, layout="constrained", facecolor="white")
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def pixels(figure: Any) -> Image.Image:
+    """What is on the figure's canvas now."""
+    return Image.fromarray(np.asarray(figure.canvas.buffer_rgba())).convert("RGB")
+
+
+def trail(ax: Axes, run: Run, label: str, steps: np.ndarray, *coordinates: np.ndarray) -> Line2D:
+    """Draw a run as a line with one vertex for each of `steps`."""
+    dots = "o" if len(steps) <= MOST_DOTS else ""
+    (line,) = ax.plot(
+        *coordinates,
+        color=colour_of(ax, run),
+        label=label,
+        linewidth=1.4,
+        marker=dots,
+        markersize=3,
+        zorder=4,
+    )
+    _steps[line] = steps
+    return line
+
+
+def trails(figure: Figure) -> list[tuple[Any, np.ndarray]]:
+    """Each trail in `figure` with its steps, for an animation or a page to reveal bit by bit."""
+    return [(line, _steps[line]) for ax in figure.axes for line in ax.lines if line in _steps]
+
+
+def finish(ax: Axes, xlabel: str, ylabel: str, notes: Iterable[str] = ()) -> Axes:
+    """Label the axes, admit the `notes` above them, and add the legend."""
+    ax.set_xlabel(caption(xlabel))
+    ax.set_ylabel(caption(ylabel))
+    lines = [line for note in notes for line in textwrap.wrap(caption(note, 300), 68)]
+    ax.set_title("\n".join(lines), fontsize="small")
+    letter([ax.xaxis.label, ax.yaxis.label, ax.title])
+    ax.tick_params(labelsize="small")
+    if ax.name != "3d":
+        ax.spines[["top", "right"]].set_visible(False)
+    _legend(ax)
+    return ax
+
+
+def _legend(ax: Axes) -> None:
+    # Matplotlib's own collection of handles would drop a name that starts with an underscore.
+    drawn: list[Any] = [*ax.lines, *ax.containers]
+    shown = [each for each in drawn if not str(each.get_label()).startswith("_child")]
+    if not shown:
+        return
+    labels = [caption(each.get_label(), 40) for each in shown]
+    place: dict[str, Any] = {}
+    figure = ax.get_figure(root=True)
+    if figure is not None and figure.get_layout_engine() is not None:  # which makes room below the axes
+        below = offset_copy(ax.transAxes, figure, y=-16 if ax.name == "3d" else -32, units="points")
+        columns = max(1, min(4, 76 // (max(map(len, labels)) + 6)))
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+        place |= {"ncols": columns, "frameon": False, "columnspacing": 1.2}
+    letter(ax.legend(shown, labels, fontsize="small", handlelength=1.4, **place).get_texts())

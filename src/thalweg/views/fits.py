@@ -1,0 +1,174 @@
+"""The data beside its fit, and the coefficients."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+
+from thalweg.descent.run import Observations, Run
+from thalweg.errors import InputError, is_count, require
+from thalweg.views.canvas import COLOURS, GREY, INK, SIZE, axes, colour, colour_of, finish
+from thalweg.views.lettering import caption, letter
+from thalweg.views.runs import Runs, best, labelled, landscape_of, names_of
+
+MOST_POINTS = 5000
+MOST_CLASSES = 30
+
+
+def fit(runs: Runs, *, ax: Axes | None = None) -> Axes:
+    """Draw the data with the fitted line or curve, or with the decision boundary.
+
+    With more columns than that can show, draw predicted against actual; and, unless `ax` is given,
+    the coefficients beside it.
+    """
+    shown = labelled(runs)
+    seen = observed(best(shown))
+    if seen is None:
+        raise InputError("this run fitted no data, so there is no fit to draw. Try contour or loss")
+    if ax is None and has_many_columns(seen):
+        from matplotlib import pyplot
+
+        ax, beside = pyplot.subplots(1, 2, figsize=(2 * SIZE[0], SIZE[1]), layout="constrained")[1]
+        coefficients(shown, ax=beside)
+    if has_many_columns(seen):
+        draw = _against_actual if seen.classes is None else _confusion
+    else:
+        draw = _curve if seen.inputs.shape[1] == 1 else _boundary
+    ax = axes(ax)
+    xlabel, ylabel, *notes = draw(ax, shown, seen)
+    return finish(ax, xlabel, ylabel, [*notes, landscape_of(best(shown)).note])
+
+
+def observed(run: Run) -> Observations | None:
+    with np.errstate(all="ignore"):
+        return landscape_of(run).observations(run.x)
+
+
+def has_many_columns(seen: Observations) -> bool:
+    if seen.classes is None:
+        return seen.inputs.shape[1] != 1
+    return seen.inputs.shape[1] not in (1, 2) or len(seen.classes) > len(COLOURS)
+
+
+def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray, shade: str, label: str | None) -> None:
+    """Points that grow smaller and fainter as they grow many."""
+    some = np.random.default_rng(0).permutation(len(x))[:MOST_POINTS]
+    size = np.clip(30 / max(len(some), 1) ** 0.35, 2, 5.5)
+    style = {"markersize": size, "alpha": min(0.9, size / 6), "markeredgewidth": 0}
+    ax.plot(x[some], y[some], "o", color=shade, label=label, **style)
+
+
+def _predictions(run: Run, inputs: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return landscape_of(run).predict(run.x, inputs)
+
+
+def _curve(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[str]:
+    x = seen.inputs[:, 0]
+    along = np.linspace(x.min(), x.max(), 400)
+    _scatter(ax, x, seen.target, INK, "data")
+    if seen.classes is None:
+        ax.margins(y=0.12)
+        ax.set_ylim(ax.get_ylim())  # a fit that missed must not squash the data
+    else:
+        _name_ticks(ax.yaxis, seen.classes)
+    for label, run in runs.items():
+        ax.plot(
+            along, _predictions(run, along[:, None]), color=colour_of(ax, run), label=label, linewidth=1.8
+        )
+    return seen.input_names[0], seen.target_name
+
+
+def _boundary(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[str]:
+    classes = list(seen.classes or ())
+    for position, name in enumerate(classes):
+        _scatter(ax, *seen.inputs[seen.target == position].T, colour(position), str(name))  # type: ignore[call-arg]
+    x, y = np.meshgrid(np.linspace(*ax.get_xlim(), 400), np.linspace(*ax.get_ylim(), 400))
+    for index, (label, run) in enumerate(runs.items()):
+        regions = _predictions(run, np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
+        dashes = ("solid", "dashed", "dotted", "dashdot")[index % 4]
+        if run is best(runs):
+            edges = np.arange(len(classes) + 1) - 0.5
+            ax.contourf(x, y, regions, edges, cmap=ListedColormap(COLOURS[: len(classes)]), alpha=0.1)
+        for position in np.unique(regions)[1:]:
+            ax.contour(x, y, regions == position, [0.5], colors=INK, linewidths=1, linestyles=dashes)
+        ax.plot(
+            [],
+            [],
+            color=INK,
+            linewidth=1,
+            linestyle=dashes,
+            label=label if runs.keys() - {label} else "boundary",
+        )
+    return seen.input_names
+
+
+def _against_actual(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[str]:
+    for label, run in runs.items():
+        own = observed(run) or seen
+        _scatter(ax, own.target, own.fitted, colour_of(ax, run), label)
+    middle = float(seen.target.mean())
+    ax.axline((middle, middle), slope=1, color=INK, linewidth=1, label="a perfect fit")
+    return f"actual {seen.target_name}", f"predicted {seen.target_name}"
+
+
+def _confusion(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[str]:
+    classes = list(seen.classes or ())
+    actual, predicted = seen.target.astype(int), seen.fitted.astype(int)
+    sizes = np.bincount(actual, minlength=len(classes))
+    common = np.sort(np.argsort(-sizes, kind="stable")[:MOST_CLASSES])
+    counts = np.array(
+        [np.bincount(predicted[actual == each], minlength=len(classes))[common] for each in common]
+    ).T
+    shares = counts / np.maximum(sizes[common], 1)
+    picture = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, origin="lower", aspect="auto")
+    ax.figure.colorbar(picture, ax=ax, label="share of the actual class", aspect=30, pad=0.02)
+    for (row, column), count in np.ndenumerate(counts if len(common) <= 10 else []):
+        shade = "white" if shares[row, column] > 0.6 else INK
+        ax.text(column, row, f"{count:,}", ha="center", va="center", color=shade, fontsize="small")
+    names = [classes[each] for each in common]
+    _name_ticks(ax.xaxis, names, rotation=90 if sum(min(len(str(name)), 32) for name in names) > 45 else 0)
+    _name_ticks(ax.yaxis, names)
+    notes = [f"The {len(common)} commonest of {len(classes):,} classes."] * (len(common) < len(classes))
+    notes += [f"The best run: {label}." for label in runs if len(runs) > 1 and runs[label] is best(runs)]
+    return f"actual {seen.target_name}", f"predicted {seen.target_name}", *notes
+
+
+def coefficients(runs: Runs, *, most: int = 20, ax: Axes | None = None) -> Axes:
+    """Draw the `most` coefficients of greatest size, in the columns' own units, without the intercept."""
+    require(is_count(most), "most", "a whole number from 1", most)
+    shown = labelled(runs)
+    run = best(shown)
+    if any(len(other.x) != len(run.x) for other in shown.values()):
+        raise InputError("these runs have different numbers of parameters, so they can't share a chart")
+    largest = np.argsort(-np.abs(run.x), kind="stable")
+    kept = list(islice((at for at in largest if not _is_intercept(run, at)), most))
+    ax = axes(ax)
+    thickness = 0.8 / len(shown)
+    for index, (label, other) in enumerate(shown.items()):
+        rows = np.arange(len(kept)) - 0.4 + (index + 0.5) * thickness
+        bars = ax.barh(rows, other.x[kept], thickness, color=colour_of(ax, other), label=label)
+        if len(shown) == 1:
+            ax.bar_label(bars, fmt="{:,.4g}", padding=3, fontsize="x-small")
+    _name_ticks(ax.yaxis, names_of(run, kept))
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.25, y=0.02)
+    ax.locator_params(axis="x", nbins=4)
+    ax.invert_yaxis()
+    notes = [f"The {most} of greatest size, of {len(run.x):,} parameters."] * (
+        len(kept) == most < len(run.x) - 1
+    )
+    return finish(ax, "coefficient", "", notes)
+
+
+def _is_intercept(run: Run, position: int) -> bool:
+    return run.names is not None and run.names[position].replace(":", " ").split(" ")[-1] == "intercept"
+
+
+def _name_ticks(axis: Any, names: Sequence[Any], **style: Any) -> None:
+    axis.set_ticks(range(len(names)), [caption(name, 32) for name in names], **style)
+    letter(axis.get_ticklabels())

@@ -1,0 +1,137 @@
+"""The landscape with the paths on it: a contour map, a surface, or the curve of one variable."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import BoundaryNorm, LinearSegmentedColormap
+from matplotlib.ticker import MaxNLocator
+
+from thalweg.views.canvas import GREY, INK, axes, colour_of, finish, trail
+from thalweg.views.runs import MOST_DRAWN, Runs, thinned
+from thalweg.views.survey import Survey, survey
+from thalweg.views.text import distinct
+
+# Pale throughout, so that every path's colour stands out on it. The low ground is the darkest.
+GROUND = LinearSegmentedColormap.from_list("ground", ["#8db4d0", "#c3dadf", "#e8ecdc", "#fcf7ea"])
+Lift = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, ...]]
+
+
+def contour(runs: Runs, *, ax: Axes | None = None, **options: Any) -> Axes:
+    """Draw the contour map with each path, its start and end, and the best point of a grid over the map.
+
+    The options, which `surface` and `animate` share:
+
+    - `pair`: two parameters, by name or position. Above two, the default is the path's best plane.
+    - `xlim`, `ylim`: the ranges. `levels`: how many, or their losses.
+    - `marks`: points to mark, as `{"truth": (4.2, -150)}`.
+    - `resolution`: the grid's points along each side. The default depends on what a point costs.
+    """
+    ground = survey(runs, **options)
+    return draw_contour(ground, axes(ax))
+
+
+def surface(runs: Runs, *, ax: Axes | None = None, **options: Any) -> Axes:
+    """Draw the surface with each path on it; for one variable, the curve. See `contour` for the options."""
+    ground = survey(runs, **options)
+    if ground.losses.ndim == 1:
+        return draw_contour(ground, axes(ax))
+    return draw_surface(ground, axes(ax, "3d"))
+
+
+def draw_contour(ground: Survey, ax: Axes) -> Axes:
+    if ground.losses.ndim == 1:
+        return _draw_curve(ground, ax)
+    x, y = np.moveaxis(ground.grid, -1, 0)
+    levels = ground.levels
+    # Contours of the levels' ranks, because interpolating the losses themselves fails on a steep wall.
+    ranks = _rank(ground.losses, levels)
+    bands = ax.contourf(x, y, ranks, np.arange(len(levels)), cmap=GROUND, extend="both")
+    ax.contour(x, y, ranks, np.arange(len(levels)) + 1e-9, colors=GREY, linewidths=0.4, alpha=0.7)
+    ticks = np.arange(0, len(levels), 1 + len(levels) // 8)
+    bar = ax.figure.colorbar(bands, ax=ax, label="loss", aspect=30, pad=0.02, extendfrac=0)
+    bar.set_ticks(ticks.tolist(), labels=distinct(levels[ticks]), fontsize="small")
+    _draw_paths(ground, ax, lambda places, losses: tuple(places.T))
+    ax.set(xlim=ground.box[:, 0], ylim=ground.box[:, 1])
+    ax.locator_params(nbins=6)
+    return finish(ax, ground.plane.labels[0], ground.plane.labels[1], ground.notes)
+
+
+def _rank(losses: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Each loss on a scale where level k is at k."""
+    below = levels[0] - (levels[1] - levels[0])
+    return np.interp(losses, [below, *levels], np.arange(-1, len(levels)), right=len(levels) - 0.99)
+
+
+def _draw_curve(ground: Survey, ax: Axes) -> Axes:
+    ax.plot(ground.grid[:, 0], ground.losses, color=GREY, linewidth=1.8)
+    ax.set(xlim=ground.box[:, 0], ylim=ax.get_ylim())
+    low, high = ax.get_ylim()
+    reach = 100 * (high - low)
+    _draw_paths(ground, ax, lambda places, losses: (places[:, 0], losses.clip(low - reach, high + reach)))
+    return finish(ax, ground.plane.labels[0], "loss", ground.notes)
+
+
+def draw_surface(ground: Survey, ax: Any) -> Axes:
+    levels, low, high = ground.levels, np.nanmin(ground.losses), np.nanmax(ground.losses)
+    steep = high - low > 50 * (np.nanmedian(ground.losses) - low) > 0
+
+    def height(losses: np.ndarray) -> np.ndarray:
+        return _rank(losses, levels) if steep else losses
+
+    def lift(places: np.ndarray, losses: np.ndarray) -> tuple[np.ndarray, ...]:
+        return *places.T, np.where(ground.holds(places), height(losses), np.nan)
+
+    ax.computed_zorder = False  # the paths stay in front of the surface
+    bands = np.unique(height(levels))
+    shades = {"cmap": GROUND, "norm": BoundaryNorm(bands, GROUND.N)} if len(bands) > 1 else {}
+    mesh = {"rcount": 41, "ccount": 41, "edgecolor": GREY, "linewidth": 0.2}
+    ax.plot_surface(*np.moveaxis(ground.grid, -1, 0), height(ground.losses), **shades, **mesh)
+    ax.set(xlim=ground.box[:, 0], ylim=ground.box[:, 1], zlim=ax.get_zlim())
+    _draw_paths(ground, ax, lift)
+    for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
+        axis.set_major_locator(MaxNLocator(4))
+        axis.set_pane_color(GREY + "12")
+    ax.grid(False)
+    ax.set_box_aspect((4, 4, 3), zoom=1.02)
+    if steep:
+        ticks = np.arange(0, len(levels), 1 + len(levels) // 5)
+        ax.set_zticks(ticks, distinct(levels[ticks]))
+    ax.set_zlabel("loss, on a log scale" if steep else "loss", labelpad=8)
+    ax.view_init(32, _azimuth(ground))
+    return finish(ax, ground.plane.labels[0], ground.plane.labels[1], ground.notes)
+
+
+def _azimuth(ground: Survey) -> float:
+    """Look in from the usual corner, or from a much lower one, so that no wall hides the valley."""
+    corners = np.nan_to_num(ground.losses[[-1, -1, 0, 0], [0, -1, -1, 0]], nan=-np.inf)
+    return -60 + 90 * int(((corners - np.nanmin(ground.losses)) * [0.6, 1, 1, 1]).argmin())
+
+
+def _draw_paths(ground: Survey, ax: Axes, lift: Lift) -> None:
+    """Each path with its ends, and the marks. `lift` turns places and their losses into coordinates."""
+    heights = ax.name == "3d" or ground.losses.ndim == 1
+    # A projected point lies off the path, and a sample's loss is not the run's: both need measuring.
+    measured = heights and any(ground.notes)
+    starts = []
+    for label, run in ground.runs.items():
+        steps, losses, x = thinned(run.history, 100 if measured else MOST_DRAWN)
+        places = ground.within_reach(x)
+        path = np.array(lift(places, ground.plane.losses(places) if measured else losses))
+        # A path that has left for good is drawn no further: its swings would paint over the map.
+        gone = 2 + np.flatnonzero(ground.holds(places)).max(initial=0)
+        trail(ax, run, label, steps[:gone], *path[:, :gone])
+        _point(ax, path[:, -1:], None, "s", colour_of(ax, run), 6)
+        starts.append(path[:, 0])
+    _point(ax, np.transpose(starts), "start", "o", "white", 7)
+    _point(ax, np.empty((len(starts[0]), 0)), "end", "s", colour_of(ax, run) if len(starts) == 1 else GREY, 6)
+    place, lowest = ground.lowest()
+    _point(ax, lift(place[None], np.array([lowest])), f"grid's best: {lowest:.5g}", "+", INK, 14)
+    for index, (label, place) in enumerate(ground.marks.items()):
+        where = lift(place[None], ground.plane.losses(place[None]))
+        _point(ax, where, label, "*D^vP"[index % 5], "#f0e442", 8 if index % 5 else 13)
+
+
+def _point(ax: Axes, where: Any, label: str | None, marker: str, fill: str, size: float) -> None:
+    ax.plot(*where, marker, label=label, mfc=fill, mec=INK, ms=size, mew=0.9, zorder=5 if size < 10 else 4.5)

@@ -1,0 +1,136 @@
+"""One self-contained page on a descent: the verdict, the pictures, the numbers and the command."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from thalweg.descent.run import Run
+from thalweg.errors import InputError
+from thalweg.model.saving import replacing
+from thalweg.views import curves, fits, maps
+from thalweg.views.animation import stops
+from thalweg.views.canvas import colour
+from thalweg.views.lettering import FONT_NOTE, lacks_font
+from thalweg.views.page import develop, render
+from thalweg.views.runs import Picture, Runs, best, labelled, names_of, summary, thinned
+from thalweg.views.survey import survey
+
+Table = Sequence[Sequence[object]]
+MOST_PARAMETERS = 200
+MOST_STOPS = 500
+
+
+def write_report(
+    runs: Runs,
+    path: str | PathLike[str],
+    *,
+    title: str = "A descent",
+    command: str = "",
+    code: str = "",
+    tables: Mapping[str, Table] | None = None,
+    paragraphs: Sequence[str] = (),
+    pictures: Sequence[Picture] | None = None,
+    **options: Any,
+) -> None:
+    """Write a page that needs no network, in which a reader can drag through the steps.
+
+    `paragraphs` introduce the pictures, and `tables` (rows under a header, by title) follow them.
+    The other options are those of `plot.contour`.
+    """
+    shown = labelled(runs)
+    notes: list[str] = []
+    figures = [develop(each, shown.values()) for each in pictures or usual_pictures(shown, notes, **options)]
+    if lacks_font(_words(shown)):
+        notes.append(FONT_NOTE)
+    page = render(
+        "report.html",
+        title=title,
+        runs=[(label, run, colour(index)) for index, (label, run) in enumerate(shown.items())],
+        paragraphs=paragraphs,
+        figures=figures,
+        notes=notes,
+        script_data={"trails": [each["trails"] for each in figures], **_readouts(shown)},
+        tables={"The run" + "s" * (len(shown) > 1): summary(shown), **(tables or {}), **_parameters(shown)},
+        repeat=[text for text in (command, code) if text],
+    )
+    with replacing(path) as file:
+        file.write(page.encode(errors="backslashreplace"))
+
+
+def usual_pictures(runs: dict[str, Run], notes: list[str], **options: Any) -> list[Picture]:
+    """Every picture that suits these runs. `notes` gains the reason where the map can't be drawn."""
+    loss = Picture("The loss", partial(curves.loss, runs))
+    try:
+        ground = survey(runs, **options)
+    except InputError as error:
+        if options:
+            raise
+        notes.append(f"There is no map: {error}.")
+        return [loss]
+    pictures = [Picture("The path" + "s" * (len(runs) > 1), partial(maps.draw_contour, ground)), loss]
+    if ground.losses.ndim == 2:
+        pictures.append(Picture("The surface", partial(maps.draw_surface, ground), "3d"))
+    if (seen := fits.observed(best(runs))) is not None:
+        pictures.append(Picture("The fit", partial(fits.fit, runs)))
+        if fits.has_many_columns(seen):
+            pictures.append(Picture("The coefficients", partial(fits.coefficients, runs)))
+    return pictures
+
+
+def notebook_card(runs: Runs) -> str:
+    """How runs show in a notebook: their verdicts and their loss curve."""
+    shown = labelled(runs)
+    figure = develop(Picture("The loss", partial(curves.loss, shown)), shown.values(), moving=False, dpi=120)
+    return render("card.html", runs=shown, rows=summary(shown), figure=figure)
+
+
+def _words(runs: dict[str, Run]) -> str:
+    """Each character that a plot may have had to show."""
+    run = best(runs)
+    seen = fits.observed(run) if run.landscape else None
+    about_data = [seen.target_name, *seen.input_names, *(seen.classes or ())] if seen else []
+    return "".join(set("".join(map(str, [*runs, *(run.names or ()), *about_data]))))
+
+
+def _readouts(runs: dict[str, Run]) -> dict[str, Any]:
+    """The step control's stops, and what it says of each run there."""
+    histories = [thinned(run.history) for run in runs.values()]
+    steps = stops((history.step for history in histories), MOST_STOPS)
+    readouts = []
+    for run, history in zip(runs.values(), histories, strict=True):
+        names = names_of(run, range(len(run.x))) if len(run.x) <= 3 else []
+        records = np.searchsorted(history.step, steps, side="right") - 1
+        readouts.append(
+            [
+                ", ".join(
+                    f"{name} {value:.5g}"
+                    for name, value in zip(
+                        ["loss", *names], [history.loss[at], *history.x[at, :3]], strict=False
+                    )
+                )
+                for at in records
+            ]
+        )
+    return {"stops": steps.tolist(), "readouts": readouts}
+
+
+def _parameters(runs: dict[str, Run]) -> dict[str, Table]:
+    """The results side by side, where the runs have the same parameters."""
+    run = best(runs)
+    if any(
+        len(other.x) != len(run.x) or list(other.names or ()) != list(run.names or ())
+        for other in runs.values()
+    ):
+        return {}
+    kept = np.sort(np.argsort(-np.abs(run.x), kind="stable")[:MOST_PARAMETERS])
+    rows = [
+        [name, *(f"{other.x[at]:.7g}" for other in runs.values())]
+        for name, at in zip(names_of(run, kept), kept, strict=True)
+    ]
+    title = (
+        "Parameters" if len(kept) == len(run.x) else f"The {len(kept)} largest of {len(run.x):,} parameters"
+    )
+    return {title: [["name", *(runs if len(runs) > 1 else ["value"])], *rows]}

@@ -1,0 +1,107 @@
+"""One run or several, as every view takes them: labelled, and thinned to what an eye can follow."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from thalweg.descent.history import History
+from thalweg.descent.run import Landscape, Run
+from thalweg.errors import InputError, is_count, unknown
+
+Runs = Run | Iterable[Run] | Mapping[str, Run]
+MOST_DRAWN = 2000
+
+
+class Picture(NamedTuple):
+    """A picture for a page. `draw` is called with the keyword `ax`."""
+
+    title: str
+    draw: Callable[..., object]
+    projection: str | None = None
+
+
+def labelled(runs: Any) -> dict[str, Run]:
+    """Each run under its label. A fitted estimator stands for its run."""
+    if hasattr(runs, "items"):
+        found = {str(label): _run(each) for label, each in runs.items()}
+    else:
+        several = isinstance(runs, Iterable) and not isinstance(runs, str)
+        listed = [_run(each) for each in (runs if several else [runs])]
+        found = dict(zip(_labels(listed), listed, strict=True))
+    if not found:
+        raise InputError("there is no run to show")
+    return found
+
+
+def _run(given: Any) -> Run:
+    run = getattr(given, "run_", given)
+    if not isinstance(run, Run):
+        raise InputError(f"expected a Run, a fitted estimator or several of them, not {type(given).__name__}")
+    return run
+
+
+def _labels(runs: list[Run]) -> list[str]:
+    """The methods' names, with the rates and then numbers where that is needed to tell them apart."""
+    methods = Counter(run.method for run in runs)
+    labels = [
+        f"{run.method}, rate {run.learning_rate:.6g}"
+        if methods[run.method] > 1 and run.learning_rate
+        else run.method
+        for run in runs
+    ]
+    return [f"{label} ({at})" if labels.count(label) > 1 else label for at, label in enumerate(labels, 1)]
+
+
+def best(runs: Mapping[str, Run]) -> Run:
+    return min(runs.values(), key=lambda run: run.fun)
+
+
+def landscape_of(run: Run) -> Landscape:
+    if run.landscape is None:
+        raise InputError(
+            "this picture needs the function or the rows, which a saved run doesn't keep. "
+            "Run it again, or draw its loss curve"
+        )
+    return run.landscape
+
+
+def names_of(run: Run, positions: Iterable[int]) -> list[str]:
+    return [f"x[{at}]" if run.names is None else run.names[at] for at in positions]
+
+
+def position_of(run: Run, name: Any) -> int:
+    if is_count(name, 0) and name < len(run.x):
+        return int(name)
+    names = names_of(run, range(len(run.x)))
+    if name not in names:
+        raise unknown("parameter", name, names)
+    return names.index(name)
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """At most `most` positions below `count`, from the first to the last, closest together early on."""
+    if count <= most:
+        return np.arange(count)
+    early, even = np.geomspace(1, count, most // 2) - 1, np.linspace(0, count - 1, most // 2)
+    return np.union1d(early.round(), even.round()).astype(int)
+
+
+def thinned(history: History, most: int = MOST_DRAWN) -> History:
+    """About `most` records. They come in neighbouring pairs, or a zigzag could pass for a straight line."""
+    if len(history.step) <= most:
+        return history
+    kept = spread(len(history.step) - 1, most // 2)
+    kept = np.unique(np.concatenate([kept, kept + 1, [history.loss.argmin()]]))
+    return History(*(column[kept] for column in history))
+
+
+def summary(runs: Mapping[str, Run]) -> list[list[str]]:
+    """A table of how each run ended, under its header."""
+    rows = [["run", "verdict", "rate", "steps", "seconds", "loss"]]
+    for label, run in runs.items():
+        rate = f"{run.learning_rate:.6g}" if run.learning_rate else ""
+        steps = f"{run.history.step[-1]:,}"
+        rows.append([label, run.verdict, rate, steps, f"{run.seconds:.3f}", f"{run.fun:.7g}"])
+    return rows

@@ -1,0 +1,156 @@
+"""The loss on a grid round the paths, with ranges and levels that choose themselves."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import thalweg
+from thalweg.descent.run import Run
+from thalweg.errors import InputError, is_count, is_number, require
+from thalweg.views.plane import Plane, choose_plane, tame
+from thalweg.views.runs import Runs, labelled, landscape_of
+
+Range = tuple[float, float] | None
+MARGIN = 0.2
+RESOLUTIONS = (161, 81, 41, 21)
+GRID_SECONDS = 0.7
+
+
+@dataclass
+class Survey:
+    runs: dict[str, Run]
+    plane: Plane
+    marks: dict[str, np.ndarray]
+    box: np.ndarray
+    """The lower corner, then the upper one."""
+    grid: np.ndarray
+    """The places, indexed by their position along each direction and then by the direction."""
+    losses: np.ndarray
+    levels: np.ndarray
+
+    @property
+    def notes(self) -> list[str]:
+        return [self.plane.note, landscape_of(self.plane.run).note]
+
+    def lowest(self) -> tuple[np.ndarray, float]:
+        """The grid's best place and its loss. No descent had a hand in finding it."""
+        at = np.unravel_index(np.nanargmin(self.losses), self.losses.shape)
+        return self.grid[at], float(self.losses[at])
+
+    def holds(self, places: np.ndarray) -> np.ndarray:
+        return ((self.box[0] <= places) & (places <= self.box[1])).all(axis=1)
+
+    def within_reach(self, x: np.ndarray) -> np.ndarray:
+        """Parameters as places. Those far off the map are drawn in, to where a renderer can aim at them."""
+        centre, size = self.box.mean(axis=0), self.box[1] - self.box[0]
+        with np.errstate(all="ignore"):
+            places = self.plane.project(x)
+            far = np.abs((places - centre) / (100 * size)).max(axis=-1, keepdims=True)
+            return np.where(far > 1, centre + (places - centre) / far, places)
+
+
+def survey(
+    runs: Runs,
+    *,
+    pair: Sequence[str | int] | None = None,
+    xlim: Range = None,
+    ylim: Range = None,
+    levels: int | Sequence[float] = 14,
+    marks: Mapping[str, Any] | None = None,
+    resolution: int | None = None,
+) -> Survey:
+    """Measure the loss round the runs' paths. The options are those of `contour`."""
+    fine = resolution is None or (is_count(resolution, 3) and resolution <= 2000)
+    require(fine, "resolution", "a whole number from 3 to 2000", resolution)
+    require(isinstance(marks, Mapping | None), "marks", "a mapping from labels to points", marks)
+    shown = labelled(runs)
+    plane = choose_plane(shown, pair)
+    places = {label: plane.locate(label, point) for label, point in (marks or {}).items()}
+    limits = [_checked("xlim", xlim), _checked("ylim", ylim)][: len(plane.labels)]
+    box = _box(shown, plane, list(places.values())) if None in limits else np.empty((2, len(limits)))
+    for axis, given in enumerate(limits):
+        box[:, axis] = given or box[:, axis]
+
+    lines = np.linspace(box[0], box[1], resolution or _resolution(plane, box)).T
+    grid = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
+    losses = plane.losses(grid.reshape(-1, len(lines))).reshape(grid.shape[:-1])
+    if np.isnan(losses).all():
+        raise InputError("the loss is undefined all over this map. Give other ranges")
+    return Survey(shown, plane, places, box, grid, losses, _levels(losses[~np.isnan(losses)], levels))
+
+
+def _checked(name: str, limits: Any) -> Range:
+    if limits is None:
+        return None
+    valid = np.shape(limits) == (2,) and all(map(is_number, limits)) and limits[0] < limits[1]
+    require(valid, name, "two finite numbers, the lower first", limits)
+    return limits[0], limits[1]
+
+
+def _box(runs: dict[str, Run], plane: Plane, marks: list[np.ndarray]) -> np.ndarray:
+    """Round the paths, the marks and the minimum, with room to see the valley's sides."""
+    centre, lowest = plane.project(plane.run.x), plane.run.fun
+    if not any(run.success for run in runs.values()):
+        centre, lowest = _minimum(plane, centre) or (centre, lowest)
+    paths = [plane.project(run.history.x[tame(run, lowest)]) for run in runs.values()]
+    places = np.vstack([*paths, *marks])
+    if lowest < plane.run.fun:
+        places = np.vstack([places, centre])
+    else:
+        centre = places[np.abs(places - centre).sum(axis=1).argmin()]
+    low, high = places.min(axis=0), places.max(axis=0)
+    fall = max(run.history.loss[0] for run in runs.values()) - lowest
+    room = MARGIN * (high - low)
+    for axis in range(len(centre)):
+        room[axis] = max(room[axis], _side(plane, centre, axis, high - low, fall))
+    room = np.maximum(room, 1e-11 * np.abs(centre))
+    return np.array([np.minimum(low - room / 2, centre - room), np.maximum(high + room / 2, centre + room)])
+
+
+def _minimum(plane: Plane, start: np.ndarray) -> tuple[np.ndarray, float] | None:
+    """The minimum that the runs missed, if one can be found: the map should show how far off it is."""
+    if np.isnan(plane.losses(start[None])[0]):
+        return None
+    found = thalweg.minimize(lambda place: plane.losses(place[None])[0], start, max_iter=60)
+    return (found.x, found.fun) if found.success else None
+
+
+def _side(plane: Plane, centre: np.ndarray, axis: int, extent: np.ndarray, fall: float) -> float:
+    """How far the map must reach along `axis` for the loss to change visibly, if the paths don't."""
+    moved = extent[axis] > 1e-12 * max(extent.max(), abs(centre[axis]))
+    usual = extent[axis] if moved else extent.max() or abs(centre[axis]) or 1.0
+    distances = usual * 2.0 ** (np.arange(-2, 3) if moved else np.arange(-24, 12))
+    probes = centre + np.outer([0, *distances, *-distances], np.eye(len(centre))[axis])
+    losses = plane.losses(probes)
+    visible = ~(np.abs(losses[1:] - losses[0]).reshape(2, -1) < fall / 10)
+    if fall <= 0 or not visible.any():
+        return 0.0 if moved else usual / 2
+    return float(distances[visible.any(axis=0).argmax()])
+
+
+def _resolution(plane: Plane, box: np.ndarray) -> int:
+    """The finest grid that can be had in a moment."""
+    for count in (2, 16, 128):  # a call's overhead mustn't be taken for the cost of a point
+        began = time.perf_counter()
+        plane.losses(np.linspace(box[0], box[1], count))
+        spent = time.perf_counter() - began
+        if spent > GRID_SECONDS / 10:
+            break
+    sides = RESOLUTIONS if box.shape[1] == 2 else (801, *RESOLUTIONS)
+    return next((side for side in sides if side ** box.shape[1] * spent / count < GRID_SECONDS), sides[-1])
+
+
+def _levels(losses: np.ndarray, wanted: Any) -> np.ndarray:
+    """Even steps near the floor that widen in proportion above it, so that any valley's shape shows."""
+    if not is_count(wanted, 2):
+        listed = np.ndim(wanted) == 1 and all(map(is_number, wanted)) and len(set(wanted)) > 1
+        require(listed, "levels", "a count from 2, or two or more losses", wanted)
+        return np.unique(np.asarray(wanted, dtype=float))
+    low, floor, high = np.quantile(losses, [0, 0.05, 0.99])
+    span = high - low or losses.max() - low or abs(low) or 1.0
+    soft = max(floor - low or span, 1e-30 * span)
+    levels = np.unique(low + soft * np.expm1(np.linspace(0, np.log1p(span / soft), wanted + 1)))
+    return levels if len(levels) > 1 else np.array([low, low + 2 * abs(np.spacing(low))])
