@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from thalweg import plot as plot
     from thalweg.descent.rules import AdaGrad as AdaGrad
     from thalweg.descent.rules import Adam as Adam
     from thalweg.descent.rules import Momentum as Momentum
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from thalweg.descent.run import Run as Run
     from thalweg.descent.run import Verdict as Verdict
     from thalweg.errors import InputError as InputError
+    from thalweg.views.report import report as report
 
 __version__ = "0.1.0"
 
@@ -29,11 +31,14 @@ _HOMES = {
     "Rule": "descent.rules",
     "Run": "descent.run",
     "Verdict": "descent.run",
+    "report": "views.report",
 }
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "plot"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("thalweg.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'thalweg' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"thalweg.{_HOMES[name]}"), name)

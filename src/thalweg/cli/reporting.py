@@ -24,14 +24,14 @@ def _page(path: str) -> str:
     return path
 
 
-def report(args: Namespace, runs: Any, title: str, **contents: Any) -> None:
+def write_report(args: Namespace, runs: Any, title: str, **contents: Any) -> None:
     """Write the page, if one was asked for."""
     if args.report is None:
         return
-    from thalweg.views.report import write_report
+    from thalweg.views.report import report
 
     with warnings.catch_warnings(record=True) as caught:
-        write_report(runs, args.report, title=title, command=shlex.join(args.command_line), **contents)
+        report(runs, args.report, title=title, command=shlex.join(args.command_line), **contents)
     for warning in caught:
         note(str(warning.message))
     note(f"wrote the report to {args.report}")

@@ -105,6 +105,11 @@ class Run:
             f"  loss:   {self.fun:.7g} after {self.nit:,} iterations, in {self.seconds:.2g} s"
         )
 
+    def _repr_html_(self) -> str:
+        from thalweg.views.report import notebook_card  # only a notebook asks, so nothing else loads views
+
+        return notebook_card(self)
+
     def __getstate__(self) -> dict[str, Any]:
         # The landscape holds the user's rows or function, which must not travel with a pickled model.
         return {**vars(self), "landscape": None}

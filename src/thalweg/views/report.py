@@ -23,7 +23,7 @@ MOST_PARAMETERS = 200
 MOST_STOPS = 500
 
 
-def write_report(
+def report(
     runs: Runs,
     path: str | PathLike[str],
     *,
