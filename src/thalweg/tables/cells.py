@@ -1,0 +1,102 @@
+"""What a cell's text means: a gap, a number, a truth value or a level. Each function takes a whole column."""
+
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+GAPS = ["", "?", "NA", "N/A", "n/a", "N/a", "NaN", "nan", "NAN", "null", "NULL", "#N/A", "<NA>", "NaT", "\\N"]
+# Among numbers or dates these can mean nothing else. Among words they may be levels.
+GAPS_AMONG_NUMBERS = [*GAPS, "na", "Na", "N.A.", "n.a.", "None", "none", "Null", ".", "-", "--", "–", "—"]
+TRUTHS = {"true": 1.0, "false": 0.0}
+_MORE_TRUTHS = TRUTHS | {"yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0, "1": 1.0, "0": 0.0}
+_NULL = pl.Series([None], dtype=pl.String)
+_GROUPED = r"^[-+]?[1-9]\d{0,2}(?:(?:[, '’]\d{3})+|(?:,\d\d)+,\d{3})(?:\.\d*)?$"
+
+
+def is_text(cells: pl.Series) -> bool:
+    return cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
+def coded(cells: pl.Expr) -> pl.Expr:
+    """Text as codes into its own list of values, which is smaller and quicker to work on."""
+    return cells.cast(pl.Categorical(pl.Categories.random()))
+
+
+def distinct(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """A column's different values as text, then a null; and for each cell, the position of its value."""
+    if len(cells) <= 64:  # too few for their repeats to matter
+        return pl.concat([spelled(cells), _NULL]), np.arange(len(cells))
+    if cells.dtype not in (pl.Categorical, pl.Enum):
+        cells = spelled(cells).cast(pl.Categorical(pl.Categories.random()))
+    known = cells.dtype.categories  # type: ignore[attr-defined]
+    values = known if isinstance(known, pl.Series) else known.to_series()
+    positions = cells.to_physical().cast(pl.UInt32).fill_null(len(values)).to_numpy()
+    return pl.concat([values, _NULL]), positions
+
+
+def spelled(cells: pl.Series) -> pl.Series:
+    """Any column as text, with 3.0 as 3: a gap turns a column of whole numbers into floats."""
+    text = cells.cast(pl.String)
+    return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
+
+
+def levels(text: pl.Series) -> pl.Series:
+    """Text as levels of a category: gaps are null, and what can't be seen makes no difference."""
+    tidy = _normalized(text, "NFC").str.strip_chars()
+    if tidy.str.ends_with(".0").any():
+        tidy = tidy.str.replace(r"^(-?\d+)\.0$", "${1}")
+    return _without(tidy, GAPS)
+
+
+def loosely(text: pl.Series) -> pl.Series:
+    """What stays of a level when it is typed in another case, or a spreadsheet drops its leading zeros."""
+    return _normalized(text, "NFKC").str.to_lowercase().str.replace(r"^0+(\d+)$", "${1}")
+
+
+def filled(text: pl.Series) -> pl.Series:
+    """Text that should be numbers or dates, in plain characters, with its gaps as nulls."""
+    return _without(_normalized(text, "NFKC").str.strip_chars(), GAPS_AMONG_NUMBERS)
+
+
+def _normalized(text: pl.Series, form: Literal["NFC", "NFKC"]) -> pl.Series:
+    return text.str.normalize(form) if text.str.contains(r"[^\x00-\x7f]").any() else text
+
+
+def _without(text: pl.Series, words: list[str]) -> pl.Series:
+    return text.zip_with(~text.is_in(words), _NULL)
+
+
+def to_numbers(text: pl.Series, unit: str = "") -> pl.Series:
+    """`filled` text as floats, null where it is no number. The decimal mark is a point."""
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() == text.null_count():
+        return numbers
+    bare = (
+        text.str.replace(rf"^([-+−(]?){pl.escape_regex(unit)} ?| ?{pl.escape_regex(unit)}$", "${1}")
+        if unit
+        else text
+    )
+    bare = bare.str.replace_all("−", "-", literal=True).str.replace(r"^\((.+)\)$|^(.*\d)-$", "-${1}${2}")
+    bare = bare.str.replace_all("[, '’]", "").zip_with(bare.str.contains(_GROUPED), bare)
+    dressed = bare.cast(pl.Float64, strict=False)
+    return numbers.fill_null(dressed / 100 if unit == "%" else dressed)
+
+
+def unit_of(text: pl.Series) -> str:
+    """The sign before, or the word after, most of these numbers: `$`, `%` or `kg`. Otherwise nothing."""
+    number = r"[-+−]?[\d.,' ]*\d"
+    parts = text.str.extract_groups(
+        rf"^[-+−(]?(\p{{Sc}}) ?{number}\)?$|^{number}(?: ?([%\p{{Sc}}])| (\pL\S*))$"
+    )
+    units = parts.struct.unnest().select(pl.coalesce(pl.all())).to_series().drop_nulls()
+    if units.is_empty():
+        return ""
+    commonest = units.mode().sort()[0]
+    return commonest if 2 * (units == commonest).sum() > len(text) else ""
+
+
+def to_truths(text: pl.Series) -> pl.Series:
+    """`filled` text as 1 for true and 0 for false, null where it is neither."""
+    words = text.str.to_lowercase().str.strip_suffix(".0")
+    return words.replace_strict(_MORE_TRUTHS, default=None, return_dtype=pl.Float64)

@@ -1,0 +1,209 @@
+"""How one column becomes numbers and codes. A saved model holds these, as JSON."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+import polars as pl
+
+from thalweg.tables import cells, dates
+from thalweg.tables.chunk import Chunk
+
+GAP = "(missing)"
+
+
+@dataclass
+class Feature:
+    column: str
+    kind: ClassVar[str]
+
+    def numbers(self) -> list[str]:
+        """The names of its numeric columns."""
+        return []
+
+    def groups(self) -> list[list[str]]:
+        """For each of its one-hot groups, the names of the group's columns."""
+        return []
+
+    def encode(self, chunk: Chunk) -> list[np.ndarray]:
+        """Its numbers, then for each group every row's position in the group, or -1 for none."""
+        raise NotImplementedError
+
+
+@dataclass
+class Ignored(Feature):
+    """Zeros that hold a column's place among the coefficients."""
+
+    kind = "ignored"
+
+    def numbers(self) -> list[str]:
+        return [self.column]
+
+    def encode(self, chunk: Chunk) -> list[np.ndarray]:
+        return [np.zeros(chunk.frame.height)]
+
+
+@dataclass
+class Number(Feature):
+    """A gap takes the mean. Where there were gaps to learn from, it has a coefficient of its own too."""
+
+    fill: float = 0.0
+    gaps: bool = False
+    unit: str = ""
+    kind = "number"
+    complaint: ClassVar[str] = (
+        "is not a number. Correct it, or name it as a gap with --na, "
+        "or make the column a category with --categorical"
+    )
+
+    def numbers(self) -> list[str]:
+        return [self.column]
+
+    def groups(self) -> list[list[str]]:
+        return [[f"{self.column}={GAP}"]] if self.gaps else []
+
+    def encode(self, chunk: Chunk) -> list[np.ndarray]:
+        values = self.read(chunk)
+        missing = np.isnan(values)
+        filled = np.where(missing, self.fill, values) if missing.any() else values
+        return [filled, missing.astype(np.int32) - 1] if self.gaps else [filled]
+
+    def read(self, chunk: Chunk) -> np.ndarray:
+        """The column as floats, NaN for a gap. Any other cell is an error."""
+        column = chunk.frame[self.column]
+        values = None if cells.is_text(column) else self._as_stored(column)
+        if values is None:
+            text, positions = cells.distinct(column)
+            text = cells.filled(text)
+            parsed = self._parse(text, chunk)
+            chunk.refuse(
+                self.column, (parsed.is_null() & text.is_not_null()).to_numpy()[positions], self.complaint
+            )
+            values = parsed.to_numpy()[positions]
+        chunk.refuse(self.column, np.isinf(values), "is infinite. Correct it, or name it as a gap with --na")
+        return values
+
+    def _as_stored(self, column: pl.Series) -> np.ndarray | None:
+        if column.dtype == pl.Duration:
+            return column.dt.total_seconds(fractional=True).to_numpy()
+        if column.dtype == pl.Time:
+            return column.cast(pl.Int64).to_numpy() / 1e9
+        return None if column.dtype.is_temporal() else column.cast(pl.Float64).to_numpy()
+
+    def _parse(self, text: pl.Series, chunk: Chunk) -> pl.Series:
+        return cells.to_numbers(text, self.unit)
+
+
+@dataclass
+class Boolean(Number):
+    kind = "boolean"
+    complaint = "is neither true nor false"
+
+    def _parse(self, text: pl.Series, chunk: Chunk) -> pl.Series:
+        return cells.to_truths(text)
+
+
+@dataclass
+class Date(Number):
+    """Days since 1970, and the cycles that the data were long enough to show."""
+
+    order: str | None = None
+    cycles: list[str] = field(default_factory=list)
+    kind = "date"
+    complaint = (
+        "is not a date. Correct it, or name it as a gap with --na, "
+        "or give the order of day and month with --dates"
+    )
+
+    def groups(self) -> list[list[str]]:
+        cycles = [[f"{self.column}:{name}={level}" for level in dates.CYCLES[name]] for name in self.cycles]
+        return super().groups() + cycles
+
+    def encode(self, chunk: Chunk) -> list[np.ndarray]:
+        days = self.read(chunk)
+        missing = np.isnan(days)
+        days = np.where(missing, self.fill, days)
+        cycles = [np.where(missing, -1, dates.in_cycle(days, name)) for name in self.cycles]
+        return [days, missing.astype(np.int32) - 1, *cycles] if self.gaps else [days, *cycles]
+
+    def _as_stored(self, column: pl.Series) -> np.ndarray | None:
+        return dates.days_of(column).to_numpy() if column.dtype in (pl.Date, pl.Datetime) else None
+
+    def _parse(self, text: pl.Series, chunk: Chunk) -> pl.Series:
+        order = self.order or dates.settle_order(text, f"{chunk.origin} column {self.column!r}".lstrip())
+        return dates.to_days(text, order or "dmy")
+
+
+@dataclass
+class Category(Feature):
+    """One coefficient per level. A level that was never seen has none, and adds nothing."""
+
+    levels: list[str]
+    gaps: bool = False
+    kind = "category"
+
+    def groups(self) -> list[list[str]]:
+        return [[f"{self.column}={level}" for level in self.levels + [GAP] * self.gaps]]
+
+    def encode(self, chunk: Chunk) -> list[np.ndarray]:
+        text, positions = cells.distinct(chunk.frame[self.column])
+        return [self.positions(text)[positions]]
+
+    def positions(self, text: pl.Series) -> np.ndarray:
+        """Each value's level, or -1."""
+        found = text.cast(self._exact, strict=False).to_physical().cast(pl.Int32)
+        unmatched = np.flatnonzero((found.is_null() & text.is_not_null()).to_numpy())
+        gap = len(self.levels) if self.gaps else -1
+        positions = found.fill_null(gap).to_numpy(writable=True)
+        if len(unmatched):
+            tidy = cells.levels(text.gather(unmatched))
+            exact = tidy.cast(self._exact, strict=False).to_physical().cast(pl.Int32)
+            loose = cells.loosely(tidy).cast(self._loose[0], strict=False).to_physical()
+            level = exact.fill_null(self._loose[1].gather(loose)).fill_null(-1).to_numpy()
+            positions[unmatched] = np.where(tidy.is_null().to_numpy(), gap, level)
+        return positions
+
+    @cached_property
+    def _exact(self) -> pl.Enum:
+        return pl.Enum(self.levels)
+
+    @cached_property
+    def _loose(self) -> tuple[pl.Enum, pl.Series]:
+        """The loose spellings that can mean only one level, and those levels' positions."""
+        keys = cells.loosely(self._exact.categories)
+        return pl.Enum(keys.filter(keys.is_unique())), keys.is_unique().arg_true().cast(pl.Int32)
+
+
+@dataclass
+class Sparse(Feature):
+    """The entries of a LIBSVM file, which are the whole table. An unknown index adds nothing."""
+
+    indices: list[int]
+    kind = "sparse"
+
+    def numbers(self) -> list[str]:
+        return list(map(str, self.indices))
+
+    def encode(self, chunk: Chunk) -> list[np.ndarray]:
+        """The values, columns and starts of compressed sparse rows."""
+        rows = chunk.frame[self.column]
+        entries = rows.explode(empty_as_null=False).struct.unnest()
+        starts = np.concatenate([[0], rows.list.len().to_numpy().cumsum(dtype=np.int64)])
+        values, index = entries["value"].to_numpy(), entries["index"].to_numpy()
+        first, last = self.indices[0], self.indices[-1]
+        if last - first + 1 == len(self.indices):
+            columns, known = index - first, (index >= first) & (index <= last)
+        else:
+            columns = np.searchsorted(self._sorted, index).clip(max=len(self.indices) - 1)
+            known = self._sorted[columns] == index
+        if not known.all():
+            values, columns, starts = values[known], columns[known], np.r_[0, known.cumsum()][starts]
+        return [values, columns.astype(np.int32), starts.astype(np.int32)]
+
+    @cached_property
+    def _sorted(self) -> np.ndarray:
+        return np.array(self.indices)
+
+
+KINDS = {kind.kind: kind for kind in (Ignored, Number, Boolean, Date, Category, Sparse)}

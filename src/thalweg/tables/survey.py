@@ -1,0 +1,228 @@
+"""Look over a table's chunks and settle what to do with each column."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from thalweg.errors import InputError
+from thalweg.tables import cells, kinds
+from thalweg.tables.chunk import ROW, Chunk, Chunks
+from thalweg.tables.features import Boolean, Category, Date, Feature, Ignored, Number, Sparse
+from thalweg.tables.tally import MOST_LEVELS, Counts, Different, Spread
+
+ENTRIES = pl.List(pl.Struct({"index": pl.Int64, "value": pl.Float64}))  # a row of a LIBSVM file
+Passes = Callable[[], Chunks]
+"""Gives the same chunks at every call. None of their rows has a weight of 0."""
+Choice = tuple[Feature | None, str]
+"""A column's feature, or None to leave it out, and a note that says so."""
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user has said about the columns."""
+
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    """`number`, `category` or `date`, by column."""
+    chosen: Collection[str] = ()
+    """Columns to use even if they look like identifiers."""
+    dates: str | None = None
+    keep_numbers: bool = False
+    """Whether each numeric column has a coefficient, even one that is of no use."""
+
+
+class Column:
+    """One column's tallies. The first pass finds its kind; a second is made only where that needs one."""
+
+    def __init__(self, name: str, wishes: Wishes) -> None:
+        self.name, self.wish, self.order = name, wishes.kinds.get(name), wishes.dates
+        self.reader: Number | None = None
+        self.counts, self.spread, self.different = Counts(), Spread(), Different()
+        self.indices: np.ndarray | None = None
+        self.suspect: float | None = None
+        self.text = self.unusable = False
+        self.wanted = bool(self.wish) or name in wishes.chosen
+        self.counted = not self.wanted and (kinds.names_identifier(name) or kinds.names_counter(name))
+
+    def look(self, chunk: Chunk) -> None:
+        column = chunk.frame[self.name]
+        if column.dtype == ENTRIES:
+            seen = column.explode(empty_as_null=False).struct.field("index").unique().to_numpy()
+            self.indices = np.union1d(seen, seen if self.indices is None else self.indices)
+        elif column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+            self.unusable = True
+        elif column.null_count() == len(column):  # says nothing about the column's type
+            self.spread.gaps += len(column)
+            self.counts.gaps += len(column)
+        elif cells.is_text(column) or self.wish == "category":
+            self.text = True
+            self.counts.add(column, chunk.weight)
+        else:
+            dated = column.dtype in (pl.Date, pl.Datetime) or self.wish == "date"
+            kind = Date if dated else Boolean if column.dtype == pl.Boolean else Number
+            self.reader = self.reader or kind(self.name)
+            self._measure(chunk, self.reader)
+
+    def _measure(self, chunk: Chunk, reader: Number) -> None:
+        values = reader.read(chunk)
+        if not self.spread.weight and reader.kind == "number":
+            self.suspect = kinds.stand_in_for_gaps(values[:20_000])
+        self.spread.add(values, chunk.weight)
+        if reader.kind == "date":
+            self.different.add(np.floor(values * 24 + 1e-6))
+        elif self.counted:
+            self.counted = np.array_equal(values, np.rint(values), equal_nan=True)
+            self.different.add(values)
+
+    def settle(self) -> bool:
+        """Find what a text column holds, and return whether it needs the second pass."""
+        if not self.text:
+            return False
+        examples = self.counts.examples()
+        if self.wish != "category":
+            self.reader = kinds.measure_in(self.name, examples, self.order)
+        if self.wish == "number" and self.reader is None:
+            self.reader = Number(self.name, unit=cells.unit_of(cells.filled(examples["value"])))
+        if self.wish == "date" and not isinstance(self.reader, Date):
+            self.reader = Date(self.name, order=self.order)
+        if self.reader is not None:
+            self.spread, self.different = Spread(), Different()
+        elif self.counts.crowded:
+            self.candidates = Category(self.name, self.counts.table()["value"].to_list())
+            self.exact = np.zeros(len(self.candidates.levels) + 1)
+        return self.reader is not None or self.counts.crowded
+
+    def look_again(self, chunk: Chunk) -> None:
+        if self.reader is not None:
+            self._measure(chunk, self.reader)
+        else:
+            self.exact += np.bincount(self.candidates.encode(chunk)[0] + 1, chunk.weight, len(self.exact))
+
+
+class Survey:
+    def __init__(self, passes: Passes, names: Sequence[str], wishes: Wishes) -> None:
+        self.passes, self.wishes = passes, wishes
+        self.columns = [Column(name, wishes) for name in names]
+        self.rows = self.copies = 0.0
+        whole = True
+        for chunk in passes():
+            self.rows += chunk.frame.height
+            self.copies += chunk.frame.height if chunk.weight is None else chunk.weight.sum()
+            whole = whole and (chunk.weight is None or not (chunk.weight % 1).any())
+            for column in self.columns:
+                column.look(chunk)
+        if not whole:  # only whole weights can stand for copies of rows
+            self.copies = self.rows
+        if unsettled := [column for column in self.columns if column.settle()]:
+            for chunk in passes():
+                for column in unsettled:
+                    column.look_again(chunk)
+
+    def choose(self, column: Column) -> Choice:
+        if column.indices is not None:
+            return _sparse(column.name, column.indices)
+        if column.unusable:
+            return None, "left out: not text, numbers or dates"
+        if column.reader is not None:
+            return self._number(column, column.reader)
+        if not column.text or (column.counts.table().is_empty() and not column.counts.crowded):
+            return Ignored(column.name) if self.wishes.keep_numbers else None, "left out: empty"
+        return self._crowded(column) if column.counts.crowded else self._category(column)
+
+    def _number(self, column: Column, feature: Number) -> Choice:
+        spread, keep = column.spread, self.wishes.keep_numbers and feature.kind != "date"
+        feature.fill, feature.gaps = spread.mean, spread.gaps > 0
+        if not spread.weight:
+            return Ignored(column.name) if keep else None, "left out: empty"
+        if spread.low == spread.high and not (feature.gaps or keep):
+            return None, "left out: constant"
+        if column.counted and feature.kind == "number" and self._numbers_rows(column):
+            return Ignored(column.name) if keep else None, "left out: an identifier"
+        notes = [f"{feature.kind} in {feature.unit}" if feature.unit else feature.kind]
+        if isinstance(feature, Date):
+            feature.cycles = _cycles(column.different.values)
+            notes = [", ".join(["date: a trend by the day", *feature.cycles])]
+        if spread.gaps:
+            notes.append(
+                f"{spread.gaps:,} {'gaps' if spread.gaps > 1 else 'gap'} filled with the mean and marked"
+            )
+        if column.suspect is not None:
+            notes.append(f"if {column.suspect:.15g} means a gap, add --na {column.suspect:.15g}")
+        return feature, "; ".join(notes)
+
+    def _numbers_rows(self, column: Column) -> bool:
+        """Whether a column of whole numbers with an identifier's name is one."""
+        count, crowded, spread = len(column.different.values), column.different.crowded, column.spread
+        if column.name.startswith("Unnamed: 0") and spread.low in (0, 1) and count > kinds.FEW:
+            return True  # the index of frames that were joined repeats itself
+        if not kinds.names_identifier(column.name):
+            counting = spread.high - spread.low < 2 * (self.rows if crowded else count)
+            if not counting:
+                return False
+        return crowded or (count > 2 and self._one_row_each(count))
+
+    def _category(self, column: Column) -> Choice:
+        levels, gaps = kinds.one_spelling_each(column.counts.table()), column.counts.gaps > 0
+        count = len(levels)
+        if count + gaps == 1:
+            return None, "left out: constant"
+        # With weights, or rows that repeat, the count of rows no longer shows up an identifier.
+        telling = count >= 5 and (self._numbers_vary or kinds.names_identifier(column.name))
+        many = count > max(kinds.FEW, self.copies / 2)
+        if not column.wanted and (many or (telling and self._one_row_each(count))):
+            return None, f"left out: an identifier or free text, with {count:,} different values"
+        merged = column.counts.table().height - count
+        note = f"category: {count:,} {'levels' if count > 1 else 'level'}" + ", and one for gaps" * gaps
+        return Category(column.name, levels, gaps), note + "; letter case ignored" * (merged > 0)
+
+    def _crowded(self, column: Column) -> Choice:
+        counts = pl.DataFrame(
+            {"value": pl.Series(column.candidates.levels, dtype=pl.String), "weight": column.exact[1:]}
+        )
+        counts = counts.filter(pl.col("weight") > column.exact.sum() / MOST_LEVELS)
+        if counts["weight"].sum() < 0.01 * column.exact.sum():
+            return None, f"left out: more than {MOST_LEVELS:,} different values, and hardly any is common"
+        return Category(column.name, kinds.one_spelling_each(counts), column.counts.gaps > 0), (
+            f"category: more than {MOST_LEVELS:,} levels; the {counts.height:,} that fill more than one row "
+            f"in {MOST_LEVELS:,} have coefficients, and the rest share the intercept"
+        )
+
+    @cached_property
+    def _numbers_vary(self) -> bool:
+        return any(column.spread.high > column.spread.low for column in self.columns)
+
+    def _one_row_each(self, count: int) -> bool:
+        """Whether the table has hardly more different rows than `count`."""
+        seen = np.empty(0, np.uint64)
+        for chunk in self.passes():
+            plain = chunk.frame.select(~pl.selectors.object() - pl.selectors.by_name(ROW, require_all=False))
+            for part in plain.iter_slices(2 * count):
+                part = part.with_columns(pl.selectors.categorical().cast(pl.String))
+                seen = np.union1d(seen, part.hash_rows().to_numpy())
+                if 0.9 * len(seen) >= count:
+                    return False
+        return True
+
+
+def _cycles(stamps: np.ndarray) -> list[str]:
+    """The cycles that these hours since 1970 repeat often enough to be told from a trend and from noise."""
+    days = np.unique(stamps // 24)
+    shown = {
+        "weekday": len(days) >= 140,
+        "month": len(days) >= 36
+        and days[-1] - days[0] >= 700
+        and (len(days) >= 240 or np.diff(days).min() >= 28),
+        "hour": len(stamps) >= 480 and len(np.unique(stamps % 24)) > 2,
+    }
+    return [name for name, enough in shown.items() if enough]
+
+
+def _sparse(name: str, seen: np.ndarray) -> Choice:
+    if not len(seen):
+        raise InputError("the rows have no entries")
+    # Unused indices keep their place, as in other readers of the format, unless they are most.
+    first, last = min(1, int(seen[0])), int(seen[-1])
+    indices = list(range(first, last + 1)) if last < 4 * len(seen) + 1000 else seen.tolist()
+    return Sparse(name, indices), f"{len(indices):,} sparse columns"
