@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy import uint64
 
 from thalweg.kernels.compiler import kernel
@@ -56,5 +57,17 @@ def mark_neighbours(block: Any, no_shift: Any, before: Any) -> None:
             j, value = entry(block.rows, i, k, no_shift)
             if value != 0:
                 # Entries out of order could hide a pair, so they rule the column out.
-                before[j] = max(before[j], previous if previous < int(j) else before.size)
-                previous = int(j)
+                before[j] = max(before[j], previous if previous < np.int64(j) else before.size)
+                previous = np.int64(j)
+
+
+@kernel
+def squared_lengths(rows: Any, shift: Any, rest: Any, factor: Any, lengths: Any) -> None:
+    """Add how much each row's stored entries change its squared length from that of a row of zeros."""
+    for i in range(uint64(lengths.size)):
+        total = 0.0
+        first, last = span(rows, i)
+        for k in range(first, last):
+            j, value = entry(rows, i, k, shift)
+            total += value * (value - (2 * rest[j] if rest.size else 0.0)) * factor[j] * factor[j]
+        lengths[i] += total

@@ -78,7 +78,11 @@ class Loss(NamedTuple):
     setting: str | None = None
     """The estimator's setting that `shape` stands for."""
     cornered: bool = False
-    """Whether the slope jumps. Such a loss is solved to 1e-4 by default."""
+    """Whether the slope jumps."""
+
+    @property
+    def tolerance(self) -> float:
+        return 1e-4 if self.cornered else 1e-6
 
     @property
     def classifies(self) -> bool:

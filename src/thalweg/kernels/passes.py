@@ -7,7 +7,7 @@ from numpy import uint64
 
 from thalweg.blocks.rows import Block, shape
 from thalweg.kernels.compiler import kernel
-from thalweg.kernels.storage import TILE_ENTRIES, entry, offset_of, span, tiles, weight_of
+from thalweg.kernels.storage import TILE_ENTRIES, bare, entry, offset_of, span, tiles, weight_of
 from thalweg.kernels.terms import LossCode, add_losses, block_terms, other_blurs, terms
 
 
@@ -20,7 +20,7 @@ def loss_and_gradient(block: Block, loss: LossCode, weights: np.ndarray, shift: 
         return sums, gradient
     for tile in tiles(block, tile_rows(block, weights.shape[1])):
         slopes = times(tile.rows, weights, shift)
-        sums += block_terms(tile, loss, slopes, np.empty(slopes.shape))
+        sums += block_terms(bare(tile), loss, slopes, np.empty(slopes.shape))
         add_transposed(tile.rows, slopes, shift, gradient)
     return sums, gradient
 
@@ -31,7 +31,7 @@ def losses(block: Block, loss: LossCode, weights: np.ndarray, shift: np.ndarray)
     totals, flat = np.zeros(models), weights.reshape(size, -1)
     for tile in tiles(block, tile_rows(block, models * outputs)):
         z = times(tile.rows, flat, shift).reshape(-1, models, outputs)
-        add_losses(tile, loss, z, np.empty(outputs), totals)
+        add_losses(bare(tile), loss, z, np.empty(outputs), totals)
     return totals
 
 
@@ -39,7 +39,7 @@ def curvatures(tile: Any, loss: LossCode, weights: np.ndarray, shift: np.ndarray
     """Each row's unweighted curvature in each output; for softmax, its probabilities."""
     z = times(tile.rows, weights, shift)
     curvature = np.empty(z.shape)
-    block_terms(tile, loss, z, curvature)
+    block_terms(bare(tile), loss, z, curvature)
     return curvature
 
 

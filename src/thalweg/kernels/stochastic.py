@@ -35,6 +35,9 @@ class Plan(NamedTuple):
     rates: np.ndarray
     t: int
     batch: int
+    pass_rows: int
+    """`order` may hold several passes, and no batch reaches into the next."""
+    record_every: int
     per_weight: float
     """1 over the mean weight."""
     ahead: int
@@ -75,13 +78,15 @@ class State(NamedTuple):
 
 @kernel
 def take_steps(block: Any, loss: Any, rule: Any, plan: Any, columns: Any, state: Any, path: Any) -> float:
-    """One step per rate; `path` gets every iterate unless it is empty. Returns the losses met on the way."""
+    """One step per rate; `path` gets the iterates that are recorded. Returns the losses met on the way."""
     rows, outputs, width = block.rows, uint64(state.theta.shape[0]), uint64(state.theta.shape[1] - 1)
     catches_up = plan.idle >= Idle.THRESHOLD
     met, multiplier, now = 0.0, 1.0, 0.0
+    end, pass_end, recorded = 0, 0, 0
     for step in range(plan.rates.size):
         rate, t = plan.rates[step], plan.t + step
-        begin, end = step * plan.batch, min((step + 1) * plan.batch, plan.order.size)
+        pass_end += plan.pass_rows if end == pass_end else 0
+        begin, end = end, min(end + plan.batch, pass_end)
         shrunk = multiplier * (1 - rate * plan.common_ridge)
         # Coefficients are stored over the multiplier, and so are their gradients and thresholds.
         boost = 1 / shrunk
@@ -151,13 +156,15 @@ def take_steps(block: Any, loss: Any, rule: Any, plan: Any, columns: Any, state:
         if catches_up:
             for j in state.touched[:touched]:
                 state.clock[j] = now
-        if multiplier < 1e-3 or step == plan.rates.size - 1:
+        due_record = step + 1 == (recorded + 1) * plan.record_every
+        if plan.idle != Idle.NEVER and (due_record or multiplier < 1e-3):
             now = _settle(rule, plan.idle, columns, state, multiplier, now, rate)
             multiplier = 1.0
-        if path.size:
+        if due_record:
             for output in range(outputs):
                 for j in range(width + uint64(1)):
-                    path[step, output, j] = state.theta[output, j]
+                    path[recorded, output, j] = state.theta[output, j]
+            recorded += 1
     return met
 
 

@@ -62,6 +62,11 @@ def tiles(block: Block, most_rows: int | None = None) -> Iterator[Any]:
         yield Block(readable(tile.rows), frozen(tile.target), frozen(tile.weight), frozen(tile.offset))
 
 
+def bare(tile: Any) -> Any:
+    """A tile without its rows, so that a kernel that doesn't read them is compiled only once."""
+    return Block(NOTHING, *tile[1:])
+
+
 @inner
 def weight_of(block: Any, i: Any) -> float:
     return block.weight[i] if block.weight.size else 1.0

@@ -62,7 +62,7 @@ def row_terms(loss: Any, y: float, z: Any, curvature: Any) -> float:
         return _softmax(int(y), z, curvature)
     total = 0.0
     for k in range(z.size):  # each class against the rest
-        value, z[k], curvature[k] = terms(loss, y if z.size == 1 else float(y == k), z[k])
+        value, z[k], curvature[k] = terms(loss, y if z.size == 1 else 1.0 * (y == k), z[k])
         total += value
     return total
 
@@ -97,7 +97,7 @@ def block_terms(block: Any, loss: Any, z: Any, curvature: Any) -> tuple[float, f
         for k in range(z.shape[1]):
             z[i, k] = z[i, k] + offset_of(block, i) if weight else 0.0
             if loss.blur:
-                values = other_blurs(loss, y if z.shape[1] == 1 else float(y == k), z[i, k])
+                values = other_blurs(loss, y if z.shape[1] == 1 else 1.0 * (y == k), z[i, k])
                 sharp += weight * values[0]
                 wider += weight * values[1]
         value = row_terms(loss, y, z[i], curvature[i])

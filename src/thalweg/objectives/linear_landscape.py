@@ -1,0 +1,58 @@
+"""A linear model's objective as plots see it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from thalweg.blocks.rows import Block, densify
+from thalweg.descent.run import Observations
+from thalweg.kernels.passes import times
+from thalweg.kernels.storage import NOTHING
+from thalweg.objectives.linear import LinearObjective
+from thalweg.objectives.scaling import Scaling
+
+
+class LinearLandscape:
+    """It keeps a copy of a few rows, so that a Run neither pins the user's data nor changes with it."""
+
+    def __init__(self, objective: LinearObjective, rows: Block, names: Sequence[str] | None) -> None:
+        self._objective, self._rows, self._names = objective.on(rows), rows, names
+        shown, count = len(rows.target), objective.blocks.rows
+        self.note = f"drawn from {shown:,} of {count:,} rows" if shown < count else ""
+        self.target_name = "y"
+        self.classes: Sequence[Any] | None = (
+            range(max(objective.outputs, 2)) if objective.kind.classifies else None
+        )
+
+    @cached_property
+    def _unscaled(self) -> LinearObjective:
+        width = self._objective.blocks.width
+        return replace(
+            self._objective, scaling=Scaling(np.zeros(width), np.ones(width + 1), NOTHING, NOTHING)
+        )
+
+    def losses(self, points: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return self._unscaled.losses(self._objective.unflat(points))
+
+    def observations(self, x: np.ndarray) -> Observations:
+        rows = self._rows if self._rows.weight is None else self._rows.part(np.flatnonzero(self._rows.weight))
+        width = self._objective.blocks.width
+        inputs = densify(rows.rows) if width <= 100 else np.empty((len(rows.target), 0))
+        names = self._names or [f"x{column}" for column in range(inputs.shape[1])]
+        fitted = self._predictions(x, rows.rows, rows.offset)
+        return Observations(
+            inputs, names[: inputs.shape[1]], rows.target, self.target_name, fitted, self.classes
+        )
+
+    def predict(self, x: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        return self._predictions(x, inputs, None)
+
+    def _predictions(self, x: np.ndarray, rows: Any, offset: np.ndarray | None) -> np.ndarray:
+        z = times(rows, self._objective.unflat(x), NOTHING) + (0 if offset is None else offset[:, None])
+        if self._objective.kind.classifies:
+            return z.argmax(axis=1) if z.shape[1] > 1 else (z[:, 0] > 0).astype(int)
+        return np.exp(z[:, 0]) if self._objective.kind.link == "log" else z[:, 0]

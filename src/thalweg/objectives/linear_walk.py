@@ -1,0 +1,204 @@
+"""A named rule's steps on a linear model. A flat theta is each output's coefficients and intercept in turn."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from thalweg.blocks.memory import InMemory
+from thalweg.blocks.rows import Block, Coded, Csr, stored
+from thalweg.descent.history import History
+from thalweg.descent.rules import Plain, Rule
+from thalweg.descent.terrain import Leg, Walker
+from thalweg.kernels.rules import compiled_rule
+from thalweg.kernels.stochastic import Columns, Idle, Plan, State, take_steps
+from thalweg.kernels.storage import NOTHING, frozen, readable, tiles
+from thalweg.objectives.linear import LinearObjective
+from thalweg.objectives.shuffling import shuffled
+
+CALL_WORK = 5e7  # about a tenth of a second, after which a kernel returns to hear Ctrl-C
+EVERY_UPDATE_WORK = 1e8  # what the losses of single updates may cost in all
+
+
+class LinearWalk:
+    def __init__(self, objective: LinearObjective, mean_weight: float, exact: bool, watched: bool) -> None:
+        """Unless `exact`, idle columns may be approximated. Unless `watched`, so may a long pass's loss."""
+        self._objective, self._mean_weight, self._exact, self._watched = (
+            objective,
+            mean_weight,
+            exact,
+            watched,
+        )
+        blocks = objective.blocks
+        self.pass_work = (blocks.stored + blocks.width + 20 * blocks.rows) * objective.outputs
+        self._detail = EVERY_UPDATE_WORK
+        self._clock = np.zeros(blocks.width)
+        self._block = (
+            blocks.block._replace(rows=readable(blocks.block.rows)) if isinstance(blocks, InMemory) else None
+        )
+
+    def as_columns(self, thetas: np.ndarray) -> np.ndarray:
+        """Flat thetas as the objective takes them, with the columns first and the outputs last."""
+        return np.ascontiguousarray(
+            np.moveaxis(thetas.reshape(*thetas.shape[:-1], self._objective.outputs, -1), -1, 0)
+        )
+
+    def walk(self, walker: Walker, leg: Leg) -> History:
+        small = self._block is not None and self.pass_work < 1e6
+        if compiled_rule(walker.rule) is None or (leg.batch >= self._objective.summary.rows and not small):
+            pieces = self._in_python(walker, leg)
+        else:
+            pieces = self._whole_passes(walker, leg) if small else self._long_passes(walker, leg)
+        return History(*map(np.concatenate, zip(*pieces, strict=True)))
+
+    def _whole_passes(self, walker: Walker, leg: Leg) -> Iterator[History]:
+        """Many passes in one call, with every update recorded for as long as that is cheap."""
+        assert self._block is not None
+        rows = _counted(self._block)
+        steps = -(-len(rows) // leg.batch)
+        detailed = min(leg.passes, int(self._detail // (steps * self.pass_work)))
+        self._detail -= detailed * steps * self.pass_work
+        for passes, every in ((detailed, 1), (leg.passes - detailed, steps)):
+            if passes:
+                order = np.tile(rows, (passes, 1))
+                if leg.shuffler is not None and steps > 1:
+                    leg.shuffler.permuted(order, axis=1, out=order)
+                path, _ = self._steps(walker, leg, self._block, order, every)
+                taken = walker.t - every * np.arange(len(path))[::-1]
+                yield History(taken, self._objective.losses(self.as_columns(path)), path)
+
+    def _long_passes(self, walker: Walker, leg: Leg) -> Iterator[History]:
+        objective = self._objective
+        for _ in range(leg.passes):
+            met = 0.0
+            for block in [self._block] if self._block else objective.blocks.visit(leg.shuffler):
+                order = _order(block, leg.shuffler)
+                per_row = self.pass_work / objective.blocks.rows
+                if self._idle(walker.rule, leg, block, leg.rates(walker.t, 2)) is Idle.NEVER:
+                    per_row += walker.theta.size / leg.batch
+                count = leg.batch * max(1, int(max(CALL_WORK, 20 * walker.theta.size) / per_row / leg.batch))
+                for first in range(0, len(order), count):
+                    met += self._steps(walker, leg, block, order[None, first : first + count], 0)[1]
+            theta = self.as_columns(walker.theta)
+            if self._watched or self.pass_work < 1e7:
+                loss = objective.at(theta).loss
+            else:
+                loss = met * self._mean_weight / objective.weight + float(objective.penalty.value(theta))
+            yield History(np.array([walker.t]), np.array([loss]), walker.theta[None].copy())
+            if not np.isfinite(loss):
+                return
+
+    def _in_python(self, walker: Walker, leg: Leg) -> Iterator[History]:
+        """For steps on all rows, which threads and clusters can share, and for a user's own rule."""
+        objective, point = self._objective, None
+        l1 = np.tile(objective.penalty.l1, objective.outputs)
+        for _ in range(leg.passes):
+            for batch in self._batches(leg):
+                if point is None or batch is not objective or walker.rule.lookahead():
+                    point = batch.at(self.as_columns(walker.probe()))
+                rate = float(leg.rates(walker.t, 1)[0])
+                walker.step(point.gradient.T.ravel(), rate)
+                if l1.size:
+                    threshold = l1 * walker.rule.gain(walker.squares, rate, walker.t - 1)
+                    walker.theta -= np.clip(walker.theta, -threshold, threshold)
+            point = objective.at(self.as_columns(walker.theta))
+            yield History(np.array([walker.t]), np.array([point.loss]), walker.theta[None].copy())
+            if not np.isfinite(point.loss):
+                return
+
+    def _batches(self, leg: Leg) -> Iterator[LinearObjective]:
+        objective = self._objective
+        if leg.batch >= objective.summary.rows:
+            yield objective.on(None, self._mean_weight * objective.summary.rows)
+            return
+        for block in objective.blocks.visit(leg.shuffler):
+            order = _order(block, leg.shuffler)
+            for first in range(0, len(order), leg.batch):
+                picked = order[first : first + leg.batch]
+                yield objective.on(block.part(picked), self._mean_weight * len(picked))
+
+    def _steps(
+        self, walker: Walker, leg: Leg, block: Block, order: np.ndarray, every: int
+    ) -> tuple[np.ndarray, float]:
+        """One kernel call over `order`, which is passes by rows. `every` of 0 records the last step alone."""
+        objective, (passes, rows) = self._objective, order.shape
+        count = passes * -(-rows // leg.batch)
+        rates = frozen(leg.rates(walker.t, count))
+        idle = self._idle(walker.rule, leg, block, rates)
+        columns, common_ridge = self._columns(block), 0.0
+        if idle in (Idle.STILL, Idle.THRESHOLD) and columns.ridge.size:
+            columns, common_ridge = columns._replace(ridge=NOTHING), float(columns.ridge.max())
+        # An absent code reads as a zero in column 0, which must not take a second step.
+        once_each = idle is Idle.STILL or (
+            isinstance(block.rows, Csr) and idle in (Idle.THRESHOLD, Idle.COAST)
+        )
+        direct = (
+            leg.batch == 1
+            and not columns.rest_columns.size
+            and (once_each or isinstance(block.rows, np.ndarray))
+        )
+        ahead = int(np.clip(400 * len(block.target) // max(stored(block.rows), 1), 1, 16))
+        plan = Plan(
+            *(
+                frozen(order.ravel()),
+                rates,
+                walker.t,
+                int(leg.batch),
+                rows,
+                every or count,
+                1 / self._mean_weight,
+            ),
+            *(ahead, int(idle), common_ridge, direct),
+        )
+        width, shape = objective.blocks.width, (objective.outputs, objective.blocks.width + 1)
+        state = State(
+            *(each.reshape(shape) for each in (walker.theta, walker.velocity, walker.squares)),
+            *(np.zeros(shape), self._clock, np.full(width, -1), np.empty(width + 1, np.uint64)),
+            *np.empty((2, objective.outputs)),
+        )
+        path = np.empty((count // plan.record_every, *shape))
+        (tile,) = tiles(block._replace(rows=readable(block.rows)))
+        met = take_steps(tile, objective.code, compiled_rule(walker.rule), plan, columns, state, path)
+        walker.t += count
+        return path.reshape(len(path), -1), met
+
+    def _columns(self, block: Block) -> Any:
+        scaling, (ridge, l1), rows = self._objective.scaling, self._objective.penalty, block.rows
+        shift = scaling.shift
+        if not isinstance(rows, Csr) and scaling.rest.size:
+            shift = scaling.centre.copy()
+            shift[rows.numbers.shape[1] if isinstance(rows, Coded) else len(shift) :] = 0
+        rest = (scaling.centre - shift if shift.size else scaling.centre) * (scaling.factor[:-1] > 0)
+        arrays = shift, scaling.factor, np.flatnonzero(rest), rest, ridge, l1
+        return Columns._make((*map(frozen, arrays), self._objective.intercept))
+
+    def _idle(self, rule: Rule, leg: Leg, block: Block, rates: np.ndarray) -> Idle:
+        """The cheapest way for columns that a batch doesn't store to keep up."""
+        objective = self._objective
+        ridge, l1 = objective.penalty
+        if 4 * leg.batch * stored(block.rows) > objective.blocks.width * len(block.target):
+            return Idle.NEVER
+        if isinstance(rule, Plain):
+            live = ridge[:-1][objective.scaling.factor[:-1] > 0] if ridge.size else ridge
+            if not live.size or (np.ptp(live) <= 1e-14 * live[0] and live[0] * rates.max() < 0.5):
+                return Idle.THRESHOLD if l1.size else Idle.STILL
+        if rule.coasts and objective.penalty.absent:
+            return Idle.STILL if rule.step(0.0, 1.0, 1.0, 1.0, 0) == (0, 1, 1) else Idle.COAST
+        if rule.coasts and not rule.adaptive and not l1.size and rates.min() == rates.max():
+            return Idle.COAST
+        return Idle.NEVER if self._exact or objective.blocks.width < 1000 else Idle.DEFER
+
+
+def _counted(block: Block) -> np.ndarray:
+    """The rows that take steps. A weight of 0 equals no row."""
+    return np.arange(len(block.target)) if block.weight is None else np.flatnonzero(block.weight)
+
+
+def _order(block: Block, shuffler: np.random.Generator | None) -> np.ndarray:
+    if shuffler is None:
+        return _counted(block)
+    row_bytes = 8 * stored(block.rows) // max(len(block.target), 1)
+    if block.weight is None:
+        return shuffled(len(block.target), row_bytes, shuffler)
+    rows = _counted(block)
+    return rows[shuffled(len(rows), row_bytes, shuffler)]

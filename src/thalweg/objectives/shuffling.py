@@ -1,0 +1,26 @@
+"""The order of rows in a stochastic pass."""
+
+import numpy as np
+
+STRATA = 32
+RUN_BYTES = 2048
+CACHED_BYTES = 1 << 24
+
+
+def shuffled(rows: int, row_bytes: int, shuffler: np.random.Generator) -> np.ndarray:
+    """A permutation. For more rows than the cache holds, it keeps runs of neighbours close in time.
+
+    Fetching a run costs little more than fetching a row. Neighbours in a sorted file are alike, so the
+    steps take turns among runs from every part of the file.
+    """
+    run = min(16, RUN_BYTES // max(row_bytes, 1))
+    if run < 2 or rows * row_bytes < CACHED_BYTES:
+        return shuffler.permutation(rows)
+    runs, spare = divmod(rows // run, STRATA)[0], rows % (run * STRATA)
+    starts = shuffler.permuted(np.arange(STRATA * runs).reshape(STRATA, runs), axis=1)
+    skipped = int(shuffler.integers(spare + 1))
+    starts = shuffler.permuted(starts.T, axis=1) * run + skipped
+    order = np.empty(rows, np.int64)
+    order[:spare] = shuffler.permutation(np.r_[:skipped, rows - spare + skipped : rows])
+    np.add(starts[:, None, :], np.arange(run)[:, None], out=order[spare:].reshape(runs, run, STRATA))
+    return order

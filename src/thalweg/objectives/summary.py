@@ -1,0 +1,119 @@
+"""What one pass tells about the columns and the target. Every statistic is weighted."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from thalweg.blocks.rows import Block, densify, take
+from thalweg.kernels.columns import add_moments
+from thalweg.kernels.storage import tiles
+
+
+@dataclass
+class Summary:
+    """The arrays describe each column's non-zero entries alone, so every storage gives the same."""
+
+    rows: int
+    """Those with a weight above 0."""
+    weight: float
+    lightest: float
+    offset: bool
+    target_sums: np.ndarray
+    """The weighted sum of the target, or the weight of each class."""
+    target_range: tuple[float, float]
+    filled: np.ndarray
+    filled_mean: np.ndarray
+    filled_squares: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    at_low: np.ndarray
+    """Empty where ties were not asked for; likewise `at_high`."""
+    at_high: np.ndarray
+
+    def __add__(self, other: "Summary") -> "Summary":
+        filled = self.filled + other.filled
+        share = other.filled / np.where(filled > 0, filled, 1)
+        apart = other.filled_mean - self.filled_mean
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        at_low, at_high = self.at_low, self.at_high
+        if at_low.size:
+            at_low = at_low * (self.low == low) + other.at_low * (other.low == low)
+            at_high = at_high * (self.high == high) + other.at_high * (other.high == high)
+        ends = self.target_range, other.target_range
+        return Summary(
+            self.rows + other.rows,
+            self.weight + other.weight,
+            min(self.lightest, other.lightest),
+            self.offset,
+            self.target_sums + other.target_sums,
+            (min(ends[0][0], ends[1][0]), max(ends[0][1], ends[1][1])),
+            filled,
+            self.filled_mean + share * apart,
+            self.filled_squares + other.filled_squares + self.filled * share * apart * apart,
+            *(low, high, at_low, at_high),
+        )
+
+    @cached_property
+    def share(self) -> np.ndarray:
+        """Of the weight, on non-zero entries: exactly 1 for a column with no zero."""
+        share = self.filled / self.weight
+        return np.where(1 - share < max(1e-13, min(1e-9, self.lightest / self.weight / 2)), 1.0, share)
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        return self.share * self.filled_mean
+
+    @cached_property
+    def variance(self) -> np.ndarray:
+        within = np.where(self.low < self.high, self.filled_squares / self.weight, 0)
+        return within + self.mean * self.filled_mean * (1 - self.share)
+
+    @cached_property
+    def range(self) -> tuple[np.ndarray, np.ndarray]:
+        gappy = self.share < 1
+        return np.where(gappy & (self.low > 0), 0, self.low), np.where(gappy & (self.high < 0), 0, self.high)
+
+    @cached_property
+    def unit(self) -> np.ndarray:
+        """The size of a column's typical departure from its resting value, whatever its origin.
+
+        Its square is the variance over the share of weight that is off the column's commoner extreme.
+        Without ties, zero stands in for that extreme.
+        """
+        off = self.share
+        if self.at_low.size:
+            low, high = self.range
+            off_low = np.where(low == self.low, 1 - self.at_low / self.weight, self.share)
+            off = np.minimum(off_low, np.where(high == self.high, 1 - self.at_high / self.weight, self.share))
+        return np.sqrt(self.variance / np.maximum(off, self.lightest / self.weight))
+
+
+def summarise(block: Block, width: int, classes: int, ties: bool) -> Summary:
+    target, weight = block.target, block.weight
+    first = 0
+    if weight is not None and not weight.all():
+        first, target, weight = int((weight > 0).argmax()), target[weight > 0], weight[weight > 0]
+    # Moments about a row of the data keep their digits where the mean dwarfs the spread.
+    origin = densify(take(block.rows, slice(first, first + 1)))[0] if len(target) else np.zeros(width)
+    filled, sums, squares = np.zeros((3, width))
+    low, high = np.full(width, np.inf), np.full(width, -np.inf)
+    at_low, at_high = np.zeros((2, width if ties else 0))
+    for tile in tiles(block):
+        add_moments(tile, origin, filled, sums, squares, low, high, at_low, at_high)
+    if classes:
+        target_sums = np.bincount(target.astype(np.intp), weight, classes).astype(float)
+    else:
+        target_sums = np.array([target.sum() if weight is None else (target * weight).sum()])
+    with np.errstate(all="ignore"):  # the caller reports NaN and overflow, by column
+        away = sums / np.where(filled > 0, filled, 1)
+        spread = np.maximum(squares - sums * away, 0)
+    return Summary(
+        len(target),
+        float(len(target) if weight is None else weight.sum()),
+        1.0 if weight is None else float(weight.min(initial=np.inf)),
+        block.offset is not None,
+        target_sums,
+        (float(target.min(initial=np.inf)), float(target.max(initial=-np.inf))),
+        *(filled, origin + away, spread, low, high, at_low, at_high),
+    )
