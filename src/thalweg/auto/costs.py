@@ -1,0 +1,146 @@
+"""What passes and curvature estimates cost on a problem, in rough nanoseconds of one core.
+
+The figures come from the problem's shape and never from a clock, so the same input takes the same path.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from thalweg.objectives.hessian import Layout, exclusive_run, longest_run
+from thalweg.objectives.linear import LinearObjective
+
+LARGEST_DENSE = 5000  # parameters in one factorised matrix
+LARGEST_ARROW = 1 << 24  # entries
+UNNOTICED = 3e5  # a pass this cheap is repeated to full precision
+
+
+class Plan(NamedTuple):
+    """A way to estimate the curvature."""
+
+    kind: str
+    """`joint`: one matrix for all of softmax's classes. `separate`: one for each output. Or `sketch`."""
+    layout: Layout
+    share: float
+    """Of the rows."""
+    cost: float
+
+
+class Costs:
+    def __init__(self, objective: LinearObjective) -> None:
+        self._objective = objective
+        blocks, self._outputs = objective.blocks, objective.outputs
+        self._rows, self._per_row = blocks.rows, blocks.stored / blocks.rows
+        self._filled = np.append(objective.summary.share, 1)
+        self._live = np.flatnonzero(objective.scaling.factor)
+        entry = 0.5 if blocks.stored == blocks.rows * blocks.width else 1.6
+        self._loss = self._outputs * (3 if objective.kind.link == "identity" else 15)
+        row = self._per_row * entry * (0.75 + self._outputs / 4) + self._loss
+        self.one_pass = (
+            self._rows * row * (3 if blocks.costly else 1) + 20 * len(self._live) * self._outputs + 5e4
+        )
+        self.small = self.one_pass < UNNOTICED and not blocks.costly
+
+    def ladder(self, ridged: bool) -> list[Plan]:
+        """The estimates to try, the best last. The next is taken up once passes have cost as much."""
+        objective, plans = self._objective, []
+        if objective.softmax and len(self._live) * self._outputs <= self._largest:
+            plans.append(self.joint(self._live, len(self._live) * self._outputs))
+        # With no ridge, only an exact curvature can vouch for the optimum.
+        if self._to_go_on(plans, ridged) and (ridged or not objective.softmax) and (layout := self._arrow()):
+            plans.append(self.separate(layout))
+        if self._to_go_on(plans, ridged):
+            plans.append(self.sketch())
+        return plans[::-1]
+
+    def _to_go_on(self, plans: list[Plan], ridged: bool) -> bool:
+        return not plans or (ridged and plans[-1].cost > 30 * self.one_pass + 3e6)
+
+    @cached_property
+    def _largest(self) -> int:
+        return LARGEST_DENSE // 2 if self._objective.blocks.costly else LARGEST_DENSE
+
+    def joint(self, columns: np.ndarray, parameters: int) -> Plan:
+        row = 0.04 * parameters**2 + 4 * parameters + self._per_row
+        return self._sampled(
+            "joint", Layout(columns, len(columns), False), row, parameters, _factorising(parameters)
+        )
+
+    def separate(self, layout: Layout) -> Plan:
+        head, size = layout.head, len(layout.columns)
+        fixed = self._outputs * (_factorising(head) + (size - head) * head * (0.04 * head + 10))
+        return self._sampled("separate", layout, self._gram(layout)[0], size, fixed)
+
+    def sketch(self) -> Plan:
+        common = self._live[np.argsort(-self._filled[self._live], kind="stable")]
+        most = HEAD[0] if self._outputs == 1 else 1
+        head = common[:most][self._filled[common[:most]] > HEAD[1]]
+        if self._objective.intercept:
+            head = np.append(self._live[-1], head[head != self._live[-1]])[:most]
+        layout = self.layout(
+            head if len(head) else common[:1], np.setdiff1d(self._live, head if len(head) else common[:1])
+        )
+        cost = self._rows * (self._gram(layout)[0] + self._loss) + 100 * len(self._live) * self._outputs
+        return Plan("sketch", layout, 1.0, cost)
+
+    def layout(self, head: np.ndarray, tail: np.ndarray | None = None) -> Layout:
+        layout = Layout(head if tail is None else np.append(head, tail), len(head), False)
+        return layout._replace(by_pairs=self._gram(layout)[1])
+
+    def _arrow(self) -> Layout | None:
+        """All columns in the head, or, where that is much cheaper, one large category in the tail."""
+        live = self._live
+        largest = min(self._largest, int((2 * LARGEST_ARROW / self._outputs) ** 0.5))
+        if len(live) > 300:
+            # Columns that exclude each other fill at most one entry a row: a free first look.
+            filled = np.append(0, self._filled[:-1].cumsum())
+            hope = longest_run(np.searchsorted(filled, filled[1:] - 1 - 1e-9) - 1)
+            if self._is_good_tail(hope) and self._is_good_tail(run := exclusive_run(self._objective)):
+                in_tail = (live >= run.start) & (live < run.stop)
+                if in_tail.all():
+                    in_tail[0] = False
+                return self.layout(live[~in_tail], live[in_tail])
+        return self.layout(live) if len(live) <= largest else None
+
+    def _is_good_tail(self, run: slice) -> bool:
+        size = len(self._live)
+        head = size - np.count_nonzero(self._objective.scaling.factor[run])
+        return bool(head < 0.7 * size and head * size * self._outputs <= LARGEST_ARROW)
+
+    def _gram(self, layout: Layout) -> tuple[float, bool]:
+        """The cost of one row's outer products, and whether going by pairs is the cheaper way."""
+        head, size = layout.head, len(layout.columns)
+        filled = self._filled[layout.columns]
+        in_head = filled[:head].sum()
+        pairs = in_head * (filled.sum() - in_head / 2 + 3) * (1 if head * size < 1e5 else 2.5)
+        blas = 0.06 * head * (size - head / 2) + size
+        return self._outputs * float(min(pairs, blas) + 1.5 * self._per_row), bool(pairs < blas)
+
+    def _sampled(self, kind: str, layout: Layout, row: float, parameters: int, fixed: float) -> Plan:
+        """Enough rows to see every parameter well, and more while they cost less than half a pass."""
+        row += self._per_row + self._loss
+        rows = max((12 if kind == "joint" else 30) * parameters, self.one_pass / 2 / row, 2e6 / row)
+        share = max(rows / self._rows, 8 / self._rarest(layout.columns))
+        if (
+            share > 0.3
+            or self._objective.blocks.remote
+            or self._objective.blur
+            or share * self._objective.blocks.stored > 1 << 23
+        ):
+            share = 1.0
+        return Plan(kind, layout, share, share * self._rows * row + fixed)
+
+    def _rarest(self, columns: np.ndarray) -> float:
+        """The fewest rows in any column that the ridge alone doesn't hold in place."""
+        filled, ridge = self._filled[columns], self._objective.penalty.ridge
+        if ridge.size:
+            filled = filled[filled > 20 * ridge[columns]]
+        return float(filled.min(initial=1)) * self._rows
+
+
+def _factorising(size: int) -> float:
+    return size**3 / 60 + 15 * size**2 + 1e5
+
+
+HEAD = [16, 0.2]

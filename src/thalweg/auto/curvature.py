@@ -1,0 +1,83 @@
+"""An estimate of a linear model's curvature at one point, made to a plan."""
+
+from functools import partial
+
+import numpy as np
+
+from thalweg.auto.costs import Plan
+from thalweg.auto.inverses import Exact, Sketch
+from thalweg.objectives.hessian import Arrow, arrows, hessian_times, softmax_hessian
+from thalweg.objectives.linear import LinearObjective
+
+
+class Curvature:
+    def __init__(
+        self,
+        objective: LinearObjective,
+        sample: LinearObjective,
+        plan: Plan,
+        theta: np.ndarray,
+        negligible: float,
+    ) -> None:
+        self.theta = theta
+        self.share = sample.weight / objective.weight
+        """Of the weight. The whole Hessian is at least this share of the estimate."""
+        self.exact = plan.kind == "joint" or (plan.kind == "separate" and not objective.softmax)
+        self._objective, self._sketch = objective, None
+        self._parts: list[tuple[np.ndarray, Exact]] = []
+        columns, outputs = plan.layout.columns, objective.outputs
+        if plan.kind == "joint":
+            chosen = (columns[:, None] * outputs + np.arange(outputs)).ravel()
+            measured = [_with_classes_tied(softmax_hessian(sample, theta, chosen), outputs)]
+            groups = [chosen]
+        else:
+            measured = arrows(sample, theta, plan.layout, negligible)
+            groups = [columns * outputs + output for output in range(outputs)]
+        diagonal = np.zeros(theta.size)
+        for chosen, arrow in zip(groups, measured, strict=True):
+            diagonal[chosen] = arrow.diagonal
+        self.of_intercepts = diagonal[-outputs:].copy()
+        if plan.kind == "sketch":
+            self._sketch = Sketch(measured, columns, objective.penalty.ridge, objective.blocks.width)
+            return
+        for chosen, arrow in zip(groups, measured, strict=True):
+            self._parts.append((chosen, Exact(arrow, partial(self._times, chosen), self.share < 1)))
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        """The gradient divided by the curvature."""
+        if self._sketch is not None:
+            solution = self._sketch.solve(gradient)
+        else:
+            solution = np.zeros(gradient.shape)
+            for chosen, inverse in self._parts:
+                solution.reshape(-1)[chosen] = inverse.solve(gradient.reshape(-1, 1)[chosen])[:, 0]
+        if self._objective.softmax:
+            solution -= (solution @ np.full(solution.shape[1], 1 / solution.shape[1]))[:, None]
+        return solution
+
+    def idle_part(self, theta: np.ndarray) -> np.ndarray | None:
+        """What to take off `theta` to get the least norm with the same predictions, if anything."""
+        if not any(inverse.null.size for _, inverse in self._parts):
+            return None
+        part = np.zeros(theta.size)
+        for chosen, inverse in self._parts:
+            counted = chosen < theta.size - theta.shape[1]  # intercepts are no part of the norm
+            amounts = np.linalg.lstsq(inverse.null[counted], theta.reshape(-1)[chosen[counted]], 1e-14)[0]
+            part[chosen] = inverse.null @ amounts
+        return part.reshape(theta.shape)
+
+    def _times(self, chosen: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        column, output = np.divmod(chosen, self.theta.shape[1])
+        whole = np.zeros((len(self.theta), vectors.shape[1], self.theta.shape[1]))
+        whole[column, :, output] = vectors
+        return hessian_times(self._objective, self.theta, whole)[column, :, output]
+
+
+def _with_classes_tied(hessian: np.ndarray, classes: int) -> Arrow:
+    """Adding the same to every class changes nothing. Curvature that way keeps steps from doing it."""
+    columns = np.arange(len(hessian) // classes)
+    typical = hessian.diagonal().reshape(-1, classes).mean(axis=1)
+    hessian.reshape(len(columns), classes, -1, classes)[columns, :, columns] += (
+        typical[:, None, None] / classes
+    )
+    return Arrow(hessian, hessian.diagonal())

@@ -1,0 +1,140 @@
+"""Directions for a smooth objective: Newton's, with the curvature measured only as often as pays."""
+
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from thalweg.auto.costs import Costs, Plan
+from thalweg.auto.curvature import Curvature
+from thalweg.auto.inverses import TooFewRows
+from thalweg.auto.secants import Secants
+from thalweg.objectives.linear import LinearObjective, Point
+
+
+class Step(NamedTuple):
+    direction: np.ndarray
+    slope: float
+    """The objective's along the direction; below 0."""
+    doubt: float
+    """The objective can fall by at most this many times −slope, if the curvature stays as measured."""
+    measured_at: np.ndarray | None
+    """Where the curvature was measured, or None if it is only sketched."""
+
+
+class Steering(Protocol):
+    name: str
+    sample: LinearObjective | None
+    """The rows that the curvature is measured on, where they are not all."""
+    of_intercepts: np.ndarray
+    """The curvature in each intercept."""
+
+    def step(self, objective: LinearObjective, point: Point, measure: bool) -> Step:
+        """Where to go from `point`. With `measure`, the curvature is measured there afresh."""
+
+    def moved(self, old: Point, new: Point) -> None: ...
+
+
+class QuasiNewton:
+    def __init__(self, objective: LinearObjective, costs: Costs) -> None:
+        ridge, live = objective.penalty.ridge, objective.scaling.factor[:-1] > 0
+        self._ridged = bool(ridge.size) and (not live.any() or np.median(ridge[:-1][live]) > 1e-10)
+        self._costs, self._plans = costs, costs.ladder(self._ridged)
+        self._secants = Secants(len(objective.scaling.factor) * objective.outputs)
+        self._curvature: Curvature | None = None
+        self.of_intercepts = np.zeros(objective.outputs)
+        self._steps = self._age = 0
+        self._slope = -np.inf
+        self._adopt(objective, self._plans.pop(0))
+
+    @property
+    def name(self) -> str:
+        if self._plan.kind == "sketch":
+            return "L-BFGS on a sketch of the curvature"
+        if self._curvature is not None and not self._curvature.exact:
+            return "L-BFGS on each class's curvature"
+        return "Newton" + (" with the curvature from a sample of the rows" if self.sample else "")
+
+    def step(self, objective: LinearObjective, point: Point, measure: bool) -> Step:
+        if self._plans and self._steps * self._costs.one_pass > self._plans[0].cost:
+            self._adopt(objective, self._plans.pop(0))
+            measure = True
+        if measure or self._curvature is None or self._is_outdated(point):
+            self._measure(objective, point)
+        step = self._step(point)
+        if self._curvature is not None and self._curvature.exact and self._age:
+            left = step.slope / self._slope
+            near = -step.slope < 1e-3 * point.value or objective.loss == "squared"
+            if self.sample and self._age == 1 and left > 0.2 and near:
+                self._widen(objective)
+            # Measure again if that costs less than the passes that it would save.
+            if self._is_worth_measuring(objective, left):
+                self._measure(objective, point)
+                step = self._step(point)
+        self._slope = step.slope
+        return step
+
+    def moved(self, old: Point, new: Point) -> None:
+        self._secants.add(new.theta - old.theta, new.gradient - old.gradient)
+        self._steps += 1
+        self._age += 1
+
+    def _is_outdated(self, point: Point) -> bool:
+        """A rough curvature is renewed only while the loss is still changing much."""
+        if self._curvature is None or self._curvature.exact:
+            return False
+        paid = self._age * self._costs.one_pass >= self._plan.cost
+        return paid and abs(point.value - self._value) > OUT[0] * self._value and not self._constant
+
+    def _is_worth_measuring(self, objective: LinearObjective, left: float) -> bool:
+        if self._constant and self._curvature is not None and self._measured_on is self.sample:
+            return False
+        price = self._plan.cost / self._costs.one_pass
+        return (
+            left > min(0.01 * price, 0.1) and (self._age + 1) * 2 >= price or self._costs.small and price < 5
+        )
+
+    def _step(self, point: Point) -> Step:
+        curvature = self._curvature
+        assert curvature is not None
+        direction = self._secants.direction(point.gradient, curvature.solve, rescale=not curvature.exact)
+        slope = float(np.vdot(direction, point.gradient))
+        if (idle := curvature.idle_part(point.theta + direction)) is not None:
+            direction -= idle
+        if not curvature.exact:
+            return Step(direction, slope, 1e6, None)
+        newton = float(np.vdot(curvature.solve(point.gradient), point.gradient)) if self._secants else -slope
+        doubt = max(1, newton / -slope if slope else 1) / curvature.share
+        return Step(direction, slope, doubt, curvature.theta)
+
+    def _measure(self, objective: LinearObjective, point: Point) -> None:
+        # Under a ridge, rows that are all but certain add nothing worth their cost.
+        negligible = (
+            NEG[0] * self.of_intercepts.min() * objective.weight / objective.blocks.rows * self._ridged
+        )
+        while True:
+            sample = replace(self.sample, blur=objective.blur) if self.sample else objective
+            try:
+                self._curvature = Curvature(objective, sample, self._plan, point.theta, negligible)
+                break
+            except TooFewRows:
+                self._widen(objective)
+        if self._curvature.exact:
+            self._secants.forget()
+        self.of_intercepts = self._curvature.of_intercepts
+        self._age, self._value, self._measured_on = 0, point.value, self.sample
+
+    def _adopt(self, objective: LinearObjective, plan: Plan) -> None:
+        self._plan, self._constant = plan, objective.loss == "squared"
+        self.sample = objective.sampled(plan.share) if plan.share < 1 else None
+        if self.sample and not self.sample.weight:
+            self._widen(objective)
+
+    def _widen(self, objective: LinearObjective) -> None:
+        plan = self._plan
+        share = 4 * plan.share if 16 * plan.share < 1 and not objective.blocks.costly else 1.0
+        self._adopt(objective, plan._replace(share=share, cost=plan.cost * share / plan.share))
+
+
+OUT = [0.1]
+NEG = [0.02]
