@@ -1,0 +1,86 @@
+"""Folds for cross-validation. They are weights on the same rows, so nothing is copied."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from thalweg.blocks.memory import InMemory
+from thalweg.blocks.rows import Block
+from thalweg.blocks.source import Blocks, Result
+from thalweg.kernels import passes
+from thalweg.kernels.storage import tiles
+from thalweg.objectives.linear import LinearObjective
+
+FOLDS = 5
+
+
+def splits(objective: LinearObjective) -> list[tuple[LinearObjective, LinearObjective]]:
+    """For each fold, the objective without it and the objective on it alone."""
+    blocks = objective.blocks
+    pairs: Iterable[tuple[Blocks, Blocks]]
+    if isinstance(blocks, InMemory):
+        pairs = _dealt(objective, blocks)
+    else:
+        pairs = ((_EveryFifth(blocks, fold, False), _EveryFifth(blocks, fold, True)) for fold in range(FOLDS))
+    found = []
+    for pair in pairs:
+        train, test = (replace(objective, blocks=part, weight=part.total(_weight)) for part in pair)
+        if train.weight and test.weight:
+            found.append((train, test))
+    return found
+
+
+def _dealt(objective: LinearObjective, blocks: InMemory) -> Iterator[tuple[Blocks, Blocks]]:
+    """Rows are sorted by their content and dealt out like cards, so their order and units don't matter."""
+    block, scaling = blocks.block, objective.scaling
+    mixture = scaling.weights(np.random.default_rng(0).uniform(0.5, 1, (len(scaling.factor), 1)))
+    keys = [
+        passes.times(tile.rows, mixture, scaling.shift)[:, 0]
+        for tile in tiles(block, passes.tile_rows(block, 1))
+    ]
+    order = np.lexsort((np.concatenate(keys), block.target))
+    weight = np.ones(blocks.rows) if block.weight is None else block.weight
+    # A whole-numbered weight is that many copies, each dealt on its own.
+    cards = (weight if (weight % 1 == 0).all() and weight.sum() < 1e15 else weight > 0).astype(np.int64)
+    dealt = np.empty(blocks.rows, np.int64)
+    dealt[order] = cards[order].cumsum()
+    for fold in range(FOLDS):
+        share = ((dealt + fold) // FOLDS - (dealt - cards + fold) // FOLDS) / np.maximum(cards, 1)
+        train, test = (
+            InMemory(block._replace(weight=weight * part), blocks.threads) for part in (1 - share, share)
+        )
+        yield train, test
+
+
+class _EveryFifth(Blocks):
+    """Rows that can't be sorted are dealt in the order that they come in."""
+
+    def __init__(self, whole: Blocks, fold: int, held_out: bool) -> None:
+        self._whole, self._which = whole, (fold, held_out)
+        self.rows, self.width, self.stored = whole.rows, whole.width, whole.stored
+        self.costly, self.remote, self.threads = whole.costly, whole.remote, whole.threads
+
+    def map(self, function: Callable[..., Result], *arguments: Any) -> Iterable[Result]:
+        return self._whole.map(_on_fold, self._which, function, *arguments)
+
+    def total(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        return self._whole.total(_on_fold, self._which, function, *arguments)
+
+    def visit(self, shuffler: np.random.Generator | None = None) -> Iterator[Block]:
+        return (_masked(block, *self._which) for block in self._whole.visit(shuffler))
+
+
+def _masked(block: Block, fold: int, held_out: bool) -> Block:
+    kept = (np.arange(len(block.target)) % FOLDS == fold) == held_out
+    return block._replace(weight=kept * (1.0 if block.weight is None else block.weight))
+
+
+def _on_fold(block: Block, which: tuple[int, bool], function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(_masked(block, *which), *arguments)
+
+
+def _weight(block: Block) -> float:
+    assert block.weight is not None
+    return float(block.weight.sum())

@@ -1,0 +1,58 @@
+"""Huber's automatic `delta`, from a robust scale of the residuals."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from thalweg.auto.linear import LinearDescent
+from thalweg.blocks.rows import Block
+from thalweg.kernels import passes
+from thalweg.kernels.storage import tiles
+from thalweg.objectives.linear import LinearObjective
+
+EFFICIENT = 1.345  # standard deviations: Huber's choice, 95% efficient on normal noise
+NORMAL = 0.612  # the scale below, on normal noise of standard deviation 1
+BINS = 1600
+
+
+def with_delta(objective: LinearObjective, refit: bool = True) -> tuple[LinearObjective, np.ndarray]:
+    """Measure the residuals' scale and refit, until it settles. Returns the last fit too."""
+    theta = objective.level()
+    size = (2 * replace(objective, loss="squared").constant_loss(theta[-1])) ** 0.5 or 1.0
+    for _ in range(12):
+        delta = max(EFFICIENT * _scale(objective, theta, size), 1e-6 * size)
+        settled = delta > 0.8 * objective.shape or not refit
+        objective = replace(objective, shape=delta)
+        if settled:
+            break
+        theta = LinearDescent(objective, 1e-7, theta).solve()[0].theta
+    return objective, theta
+
+
+def _scale(objective: LinearObjective, theta: np.ndarray, size: float) -> float:
+    """The s at which r² / (r² + s²) averages a half. Like a median, it ignores up to half the rows."""
+    weight, squares = objective.blocks.total(
+        _histogram, objective.scaling.weights(theta), objective.scaling.shift, size
+    )
+    squares, weight = squares[weight > 0] / weight[weight > 0], weight[weight > 0] / objective.weight
+    low, high = -60.0, 40.0
+    for _ in range(45):
+        middle = (low + high) / 2
+        low, high = (middle, high) if weight @ (squares / (squares + np.exp(middle))) > 0.5 else (low, middle)
+    return size * float(np.exp(low / 2)) / NORMAL
+
+
+def _histogram(block: Block, weights: np.ndarray, shift: np.ndarray, size: float) -> np.ndarray:
+    """The weight and the summed squares of the residuals, in narrow bins of their size."""
+    total = np.zeros((2, BINS))
+    for tile in tiles(block, passes.tile_rows(block, 1)):
+        misses = (
+            tile.target
+            - passes.times(tile.rows, weights, shift)[:, 0]
+            - (tile.offset if tile.offset.size else 0)
+        )
+        squares = np.clip(misses / size, -1e10, 1e10) ** 2
+        bins = (16 * np.log(squares + 1e-30) + 1110).astype(np.intp).clip(0, BINS - 1)
+        weight = tile.weight if tile.weight.size else np.ones(len(bins))
+        total += np.bincount(bins, weight, BINS), np.bincount(bins, weight * squares, BINS)
+    return total
