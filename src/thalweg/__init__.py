@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from thalweg.descent.run import Run as Run
     from thalweg.descent.run import Verdict as Verdict
     from thalweg.errors import InputError as InputError
+    from thalweg.estimators import Classifier as Classifier
+    from thalweg.estimators import Regressor as Regressor
+    from thalweg.estimators import load as load
     from thalweg.views.report import report as report
 
 __version__ = "0.1.0"
@@ -23,14 +26,17 @@ __version__ = "0.1.0"
 _HOMES = {
     "AdaGrad": "descent.rules",
     "Adam": "descent.rules",
+    "Classifier": "estimators",
     "InputError": "errors",
     "Momentum": "descent.rules",
     "Nesterov": "descent.rules",
     "Plain": "descent.rules",
     "RMSProp": "descent.rules",
+    "Regressor": "estimators",
     "Rule": "descent.rules",
     "Run": "descent.run",
     "Verdict": "descent.run",
+    "load": "estimators",
     "report": "views.report",
 }
 __all__ = [*_HOMES, "plot"]

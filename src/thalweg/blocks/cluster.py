@@ -56,7 +56,7 @@ def connect(address: str, n_jobs: int | None = None) -> Iterator[Any]:
 class OnCluster(Blocks):
     """`futures` are Blocks on the workers. Dask computes again those that a dead worker takes with it."""
 
-    costly = True
+    costly = remote = True
 
     def __init__(self, client: Any, futures: Sequence[Any], source: Blocks | None = None) -> None:
         self._client, self._futures, self._source = client, list(futures), source

@@ -27,6 +27,9 @@ class Model:
     alpha: float
     verdict: Verdict
     message: str
+    method: str
+    objective: float
+    passes: int
     settings: dict[str, Any]
     """What was asked for, under the estimators' names."""
     classes: np.ndarray | None = None
@@ -43,7 +46,7 @@ class Model:
     @classmethod
     def of(cls, fit: "LinearFit", options: Options, **table: Any) -> "Model":
         """The model that a fit found. `table` sets the fields from `classes` on."""
-        ending = fit.run.verdict, fit.run.message
+        ending = fit.run.verdict, fit.run.message, fit.run.method, fit.run.fun, fit.run.nit
         return cls(
             options.loss, fit.shape, fit.coef, fit.intercept, fit.alpha, *ending, _settings(options), **table
         )

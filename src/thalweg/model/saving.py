@@ -20,7 +20,7 @@ from thalweg.model.model import Model
 FORMAT = "thalweg model"
 VERSION = 1
 MOST_DECIMALS = 100_000  # nobody reads more coefficients than this, and decimals are slow to write
-PLAIN_FIELDS = ("loss", "message", "settings", "columns", "target", "exposure", "reading")
+PLAIN_FIELDS = ("loss", "message", "method", "settings", "columns", "target", "exposure", "reading")
 
 FilePath = str | os.PathLike[str]
 
@@ -106,6 +106,8 @@ def _describe(model: Model) -> dict[str, Any]:
     coef = np.asarray(model.coef, "<f8")
     return {name: getattr(model, name) for name in PLAIN_FIELDS} | {
         "verdict": str(model.verdict),
+        "objective": float(model.objective) if np.isfinite(model.objective) else None,
+        "passes": int(model.passes),
         "shape": float(model.shape),
         "alpha": float(model.alpha),
         "classes": None if model.classes is None else _describe_labels(model.classes),
@@ -122,6 +124,8 @@ def _restore(body: dict[str, Any]) -> Model:
     model = Model(
         **{name: body[name] for name in PLAIN_FIELDS},
         verdict=Verdict(body["verdict"]),
+        objective=float(np.nan if body["objective"] is None else body["objective"]),
+        passes=int(body["passes"]),
         shape=float(body["shape"]),
         alpha=float(body["alpha"]),
         classes=None if body["classes"] is None else _restore_labels(**body["classes"]),

@@ -7,6 +7,7 @@ import numpy as np
 
 from thalweg.blocks.rows import Block
 from thalweg.model.model import Model, likeliest
+from thalweg.model.predictor import linear_predictor, mean_loss
 
 LOSS_SCORES = {  # the score's name, and its multiple of the mean loss
     "huber": ("huber", 1),
@@ -78,16 +79,12 @@ class Scores:
 
 def score_block(block: Block, model: Model) -> Scores:
     """The scores of a block's rows: `blocks.total(score_block, model).metrics()` scores a whole source."""
-    from thalweg.model.fit import linear_predictor
-
     z = linear_predictor(block.rows, model.coef, model.intercept, block.offset)
     return score(model, block.target, z, block.weight)
 
 
 def score(model: Model, target: np.ndarray, z: np.ndarray, weight: np.ndarray | None = None) -> Scores:
     """The scores of linear predictions `z`, rows by outputs. Classes are positions, as in a Block."""
-    from thalweg.model.fit import mean_loss
-
     if weight is not None and not weight.all():
         target, z, weight = target[weight > 0], z[weight > 0], weight[weight > 0]
     if not len(target):

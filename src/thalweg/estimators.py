@@ -1,0 +1,285 @@
+"""The scikit-learn face: Regressor and Classifier."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import log_expit, log_softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
+from sklearn.utils.metaestimators import available_if
+
+from thalweg.blocks.memory import InMemory
+from thalweg.blocks.threads import thread_count
+from thalweg.descent.history import History
+from thalweg.descent.rules import Rule
+from thalweg.descent.run import Progress, Run
+from thalweg.descent.settings import Settings
+from thalweg.errors import InputError, require, unknown
+from thalweg.kernels.losses import LOSSES
+from thalweg.model import saving
+from thalweg.model.arrays import as_array, is_a, shaped
+from thalweg.model.examples import Examples, Schema, check_width, learn, linear_predictions, starting_point
+from thalweg.model.fit import PassState, fit_linear, partial_fit_linear
+from thalweg.model.labels import encode_labels
+from thalweg.model.model import Model
+from thalweg.model.options import Options
+from thalweg.model.partitions import comes_in_parts
+from thalweg.model.streams import predicted_in_parts, training_blocks
+
+_DESCENT = [field.name for field in fields(Settings)]
+_OBJECTIVE = [field.name for field in fields(Options) if field.name != "descent"]
+
+
+# The fields become `__init__`'s parameters, which is where scikit-learn looks for them.
+@dataclass(repr=False, eq=False, kw_only=True)
+class _Linear(BaseEstimator):
+    _classifies: ClassVar[bool]
+
+    loss: str
+    alpha: float | str = "auto"
+    l1_ratio: float = 0.0
+    fit_intercept: bool = True
+    scale: bool = True
+    method: str | Rule = "auto"
+    learning_rate: float | str = "auto"
+    schedule: str | Callable[[int], float] = "auto"
+    batch_size: int | str = "auto"
+    shuffle: bool = True
+    max_iter: int | None = None
+    tol: float | None = None
+    random_state: Any = 0
+    callback: Callable[[Progress], Any] | None = None
+    warm_start: bool = False
+    n_jobs: int | None = None
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        offset: Any = None,
+    ) -> Self:
+        """Descend to the optimum. `run_` then says how it ended.
+
+        `X` is an array, a sparse matrix, a frame, a Polars LazyFrame or a Dask collection. With a frame,
+        `y`, `sample_weight` and `offset` may each be the name of one of its columns.
+        """
+        options, threads = self._options(), thread_count(self.n_jobs)
+        examples = self._examples(X, y, sample_weight, offset)
+        with ExitStack() as stack:
+            if comes_in_parts(X):
+                blocks, schema = stack.enter_context(training_blocks(examples, self._classifies, threads))
+            else:
+                block, schema = learn(examples.checked(self._classifies), self._classifies)
+                blocks = InMemory(block, threads)
+            earlier = self._fitted() if self.warm_start and self.__sklearn_is_fitted__() else None
+            start = starting_point(schema, blocks.width, coef_init, intercept_init, earlier)
+            fit = fit_linear(blocks, options, schema.class_count, start, schema.names)
+        self._adopt(Model.of(fit, options, **vars(schema), target=_name_of(y)), fit.run)
+        if not fit.run.success and self.tol != 0:
+            warnings.warn(fit.run.message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def predict(self, X: Any, offset: Any = None) -> Any:
+        """The expected target, or the likeliest class, of each row. Dask input gives a lazy Dask array."""
+        return self._predicted(Model.predictions, X, offset)
+
+    def save(self, path: saving.FilePath) -> None:
+        """Write the model to a file that `thalweg.load` and `thalweg predict` read."""
+        saving.save(self._fitted(), path)
+
+    @property
+    def coef_(self) -> np.ndarray:
+        coef = self._fitted().coef
+        return coef if self._classifies else coef[0]
+
+    @coef_.setter
+    def coef_(self, coef: Any) -> None:
+        model = self._fitted()
+        self._model, self._state = replace(model, coef=shaped(coef, "coef_", model.coef.shape)), None
+
+    @property
+    def intercept_(self) -> Any:
+        intercept = self._fitted().intercept
+        return intercept if self._classifies else intercept[0]
+
+    @intercept_.setter
+    def intercept_(self, intercept: Any) -> None:
+        model = self._fitted()
+        intercept = shaped(intercept, "intercept_", model.intercept.shape)
+        self._model, self._state = replace(model, intercept=intercept), None
+
+    @property
+    def coef_names_(self) -> list[str]:
+        """A name for each column of `coef_`, such as `city=Oslo`."""
+        return Schema.of(self._fitted()).names or [f"x{column}" for column in range(self.n_features_in_)]
+
+    def _partial_fit(self, examples: Examples, classes: np.ndarray | None = None) -> Self:
+        if comes_in_parts(examples.X):
+            raise InputError("partial_fit takes a chunk that is in memory. Pass lazy or Dask data to fit")
+        options, checked = self._options(), examples.checked(self._classifies)
+        if self.__sklearn_is_fitted__():
+            model, state = self._model, self._state
+            schema, start = Schema.of(model), (model.coef, model.intercept)
+            block = schema.block(checked)
+            check_width(block.rows, model)
+        else:
+            (block, schema), state, start = learn(checked, self._classifies, classes), None, None
+        fit, state = partial_fit_linear(block, options, schema.class_count, state, start)
+        self._adopt(Model.of(fit, options, **vars(schema), target=_name_of(examples.y)), fit.run, state)
+        return self
+
+    def _options(self) -> Options:
+        own = [name for name, loss in LOSSES.items() if loss.classifies == self._classifies]
+        if self.loss not in own:
+            raise unknown(f"loss for a {type(self).__name__}", self.loss, own)
+        require(isinstance(self.warm_start, bool | np.bool_), "warm_start", "True or False", self.warm_start)
+        given = vars(self)
+        descent = Settings(**{name: given[name] for name in _DESCENT})
+        return Options(**{name: given[name] for name in _OBJECTIVE if name in given}, descent=descent)
+
+    def _examples(self, X: Any, y: Any, weight: Any, offset: Any) -> Examples:
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()"
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        return Examples(X, y, weight, offset)
+
+    def _adopt(self, model: Model, run: Run, state: PassState | None = None) -> None:
+        self._model, self._state, self.run_ = model, state, run
+        self.alpha_, self.n_iter_ = model.alpha, model.passes
+        self.n_features_in_ = model.coef.shape[1] if model.columns is None else len(model.columns)
+        vars(self).pop("feature_names_in_", None)
+        if model.columns is not None:
+            self.feature_names_in_ = np.array(model.columns, object)
+        if model.classes is not None:
+            self.classes_ = model.classes
+        if run.landscape is not None:
+            labels = None if model.classes is None else model.classes.tolist()
+            vars(run.landscape).update(target_name=model.target or "y", classes=labels)
+
+    def _fitted(self) -> Model:
+        try:
+            return self._model
+        except AttributeError:
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet. Call fit first") from None
+
+    def _predicted(self, finish: Callable[[Model, np.ndarray], np.ndarray], X: Any, offset: Any) -> Any:
+        model = self._fitted()
+        if type(X) is np.ndarray:  # NumPy's own product needs no count of threads
+            return finish(model, linear_predictions(model, X, offset))
+        if comes_in_parts(X):
+            return predicted_in_parts(model, finish, Examples(X, offset=offset))
+        return finish(model, linear_predictions(model, X, offset, thread_count(self.n_jobs)))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.positive_only = str(self.loss) in LOSSES and LOSSES[self.loss].link == "log"
+        return tags
+
+
+@dataclass(repr=False, eq=False)
+class Regressor(RegressorMixin, _Linear):
+    """A linear or generalised linear model of a number. It needs no scaling and no tuning.
+
+    `loss` is "squared", "huber" (with `delta`), "quantile" (with `quantile`), or with a log link
+    "poisson", "gamma" or "tweedie" (with `power`). `alpha` is the penalty: a number, "cv" to have it
+    chosen, or "auto" for none; `l1_ratio` is the share of it that is L1. `method` names a rule, such as
+    "adam", to use in place of the automatic descent.
+
+    After `fit`, `coef_` and `intercept_` are in the data's own units, and `run_` tells what happened.
+    """
+
+    _classifies = False
+
+    loss: str = "squared"
+    _: KW_ONLY
+    quantile: float = 0.5
+    power: float = 1.5
+    delta: float | str = "auto"
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
+        """One pass over a chunk, from where the last call left off."""
+        return self._partial_fit(self._examples(X, y, sample_weight, offset))
+
+
+@dataclass(repr=False, eq=False)
+class Classifier(ClassifierMixin, _Linear):
+    """A linear model of a class. It needs no scaling and no tuning.
+
+    `loss` is "logistic", which is softmax above two classes, or "hinge". `alpha` is the penalty: a number,
+    "cv" to have it chosen, or "auto" for a weak ridge that depends on no column's unit; `l1_ratio` is the
+    share of it that is L1. `method` names a rule, such as "adam", to use in place of the automatic descent.
+
+    After `fit`, `coef_` and `intercept_` are in the data's own units, and `run_` tells what happened.
+    """
+
+    _classifies = True
+
+    loss: str = "logistic"
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> Self:
+        """One pass over a chunk, from where the last call left off. The first call names all `classes`."""
+        if classes is not None:
+            classes, _ = encode_labels(as_array(classes, "classes").ravel())
+            if self.__sklearn_is_fitted__() and not np.array_equal(classes, self.classes_):
+                raise InputError(f"classes={classes} differs from the model's classes, {self.classes_}")
+        elif not self.__sklearn_is_fitted__():
+            raise InputError("classes must be passed on the first call to partial_fit: a chunk may lack some")
+        return self._partial_fit(self._examples(X, y, sample_weight, offset), classes)
+
+    def decision_function(self, X: Any, offset: Any = None) -> Any:
+        """Each row's margin for the second of two classes, or rows by classes where there are more."""
+        return self._predicted(_margins, X, offset)
+
+    @available_if(lambda self: self.loss != "hinge")
+    def predict_proba(self, X: Any, offset: Any = None) -> Any:
+        """Rows by classes, in the order of `classes_`."""
+        return self._predicted(Model.probabilities, X, offset)
+
+    @available_if(lambda self: self.loss != "hinge")
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Any:
+        """The logarithms of `predict_proba`, also where those round to 0."""
+        return self._predicted(_log_probabilities, X, offset)
+
+
+def load(path: saving.FilePath) -> Regressor | Classifier:
+    """The estimator in a file that `save` or `thalweg fit --model` wrote."""
+    model = saving.load(path)
+    kind = Regressor if model.classes is None else Classifier
+    estimator = kind(
+        **{field.name: model.settings[field.name] for field in fields(kind) if field.name in model.settings}
+    )
+    x = np.append(model.coef, model.intercept if estimator.fit_intercept else [])
+    end = History(np.array([model.passes]), np.array([model.objective]), x[None])
+    estimator._adopt(
+        model, Run(x, model.objective, model.passes, 0, model.verdict, model.message, end, model.method)
+    )
+    return estimator
+
+
+def _name_of(y: Any) -> str | None:
+    name = y if isinstance(y, str) else getattr(y, "name", None)
+    return name if isinstance(name, str) and name and not is_a(y, "dask.array", "Array") else None
+
+
+def _margins(model: Model, z: np.ndarray) -> np.ndarray:
+    return z if z.shape[1] > 1 else z[:, 0]
+
+
+def _log_probabilities(model: Model, z: np.ndarray) -> np.ndarray:
+    return log_softmax(z, axis=1) if z.shape[1] > 1 else log_expit(z * [-1, 1])
