@@ -50,7 +50,7 @@ class OnDisk(Blocks):
     def __init__(self, memory: int = 1 << 30, threads: int = 1, folder: str | None = None) -> None:
         self.rows = self.width = self.stored = 0
         self.threads = max(1, min(threads, memory >> 24))
-        self.folder = folder or _default_folder()
+        self.folder = folder or default_folder()
         self._block_bytes = max(1, min(MOST_BLOCK_BYTES, memory // (8 * self.threads)))
         self._segments: list[_Segment] = []
         self._waiting: list[Block] = []
@@ -187,7 +187,7 @@ def _assembled(layout: Any, arrays: list[Any], width: int) -> Block:
     return Block(layout(*arrays[:-3], width) if len(arrays) > 4 else arrays[0], *arrays[-3:])
 
 
-def _default_folder() -> str:
+def default_folder() -> str:
     """`/tmp` is held in memory on many systems, and `/var/tmp` is not."""
     if not os.environ.get("TMPDIR") and os.access("/var/tmp", os.W_OK):
         return "/var/tmp"

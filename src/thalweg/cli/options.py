@@ -18,8 +18,20 @@ def _value(metavar: str, help: str) -> dict[str, Any]:
     return {"type": number_or_word, "metavar": metavar, "help": help}
 
 
+def _text(metavar: str, help: str) -> dict[str, Any]:
+    return {"metavar": metavar, "help": help}
+
+
+def _several(metavar: str, help: str) -> dict[str, Any]:
+    return {"action": "append", "metavar": metavar, "help": help}
+
+
 def _off(flag: str, help: str) -> dict[str, Any]:
     return {"flag": flag, "action": "store_const", "const": False, "help": help}
+
+
+def _on(help: str, off: dict[str, Any]) -> dict[str, Any]:
+    return {"action": "store_const", "const": True, "help": help, "off": off}
 
 
 DESCENT = {
@@ -47,6 +59,31 @@ MODEL = {
     "delta": _value("D", "where the Huber loss turns linear (default: from the data)"),
     "n_jobs": _value("N", "threads (default: every core, where that pays)"),
 }
+COLUMNS = {
+    "target": _text("COLUMN", "the column to predict"),
+    "classify": _on(
+        "take the target as classes (default for text, booleans and two values)",
+        _off("--regress", "take the target as an amount"),
+    ),
+    "columns": _several("A,B", "use only these"),
+    "drop": _several("A,B", "leave these out"),
+    "categorical": _several("A,B", "take these as categories"),
+    "numeric": _several("A,B", "take these as numbers"),
+    "date": _several("A,B", "take these as dates"),
+    "weight": _text("COLUMN", "how many rows each row counts for"),
+    "exposure": _text("COLUMN", "the time or size that a count is over; the loss is then poisson by default"),
+    "label": _several("", "read a label as this class") | {"nargs": 2, "metavar": ("LABEL", "CLASS")},
+}
+READING = {
+    "na": _several("VALUE", "a spelling of a gap, such as -200; COLUMN=VALUE for one column"),
+    "encoding": _text("NAME", "the text's encoding, such as cp1252 or gbk (default: utf-8)"),
+    "separator": _text("MARK", "between cells: a character, tab or space"),
+    "decimal": _text("MARK", "the decimal mark: . or ,"),
+    "dates": _text("ORDER", "dmy or mdy, for dates such as 01/02/2024"),
+    "header": _on("the first row names the columns", _off("--no-header", "the first row is data")),
+    "skip": _value("LINES", "lines above the table"),
+    "sheet": _text("NAME", "a workbook's sheet (default: the first)"),
+}
 Declared = dict[str, dict[str, Any]]
 
 
@@ -55,8 +92,8 @@ def declare_options(
 ) -> None:
     group = parser.add_argument_group(title)
     for name, declared in options.items():
-        if name not in without:
-            settings = dict(declared)
+        for settings in [] if name in without else filter(None, [declared, declared.get("off")]):
+            settings = {key: value for key, value in settings.items() if key != "off"}
             group.add_argument(settings.pop("flag", "--" + name.replace("_", "-")), dest=name, **settings)
 
 

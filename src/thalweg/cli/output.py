@@ -2,22 +2,18 @@
 
 import json
 import math
+import os
 import sys
-import unicodedata
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TextIO
+
+from thalweg.errors import InputError
+from thalweg.views.text import aligned
+from thalweg.views.text import printable as printable
 
 if TYPE_CHECKING:
     from thalweg.descent.run import Run
-
-# Control characters, and those that reorder or break the line round them.
-_ACTIVE = [*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
-_SPELLED_OUT = {code: chr(code).encode("unicode_escape").decode() for code in _ACTIVE}
-
-
-def printable(text: object) -> str:
-    """One line that can't move the cursor or change the colours of a terminal."""
-    return str(text).translate(_SPELLED_OUT)
 
 
 def say(text: str = "", file: TextIO | None = None) -> None:
@@ -34,21 +30,7 @@ def note(text: str) -> None:
 
 def say_table(rows: Sequence[Sequence[object]], align: str = "", indent: str = "  ") -> None:
     """Print aligned columns. `align` has `<` or `>` for each column; the default is left."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        padded = (
-            gap + cell if side == ">" else cell + gap
-            for cell, gap, side in zip(row, gaps, align.ljust(len(row)), strict=False)
-        )
-        say((indent + "  ".join(padded)).rstrip())
-
-
-def _width(text: str) -> int:
-    """The cells of a terminal that `text` fills. A Chinese character takes two, an accent none."""
-    visible = (letter for letter in text if not unicodedata.combining(letter))
-    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in visible)
+    say(aligned(rows, align, indent))
 
 
 def say_json(result: Mapping[str, Any]) -> None:
@@ -69,3 +51,28 @@ def _plain(value: Any) -> Any:
 def exit_status(run: "Run", tol: float | None = None) -> int:
     """0 if the run converged, or made the fixed number of steps that `tol=0` asks for; otherwise 1."""
     return 0 if run.success or (tol == 0 and run.verdict not in ("diverged", "stopped")) else 1
+
+
+def check_outputs(inputs: Sequence[str], outputs: Sequence[str | None]) -> None:
+    """Refuse, before any work, an output that can't be written or would overwrite an input."""
+    taken = {_identity(path): f"the input {path}" for path in inputs if path != "-"}
+    if "-" in inputs:
+        with suppress(OSError, ValueError):
+            taken[_identity(sys.stdin.fileno())] = "standard input"
+    for path in filter(None, outputs):
+        if os.path.isdir(path):
+            raise InputError(f"can't write {path}: it is a folder")
+        if not os.path.isdir(folder := os.path.dirname(path) or "."):
+            raise InputError(f"can't write {path}: there is no folder {folder}")
+        if os.path.isfile(path) or not os.path.exists(path):
+            if (identity := _identity(path)) in taken:
+                raise InputError(f"writing {path} would overwrite {taken[identity]}. Choose another name")
+            taken[identity] = "another output"
+
+
+def _identity(file: str | int) -> object:
+    """The same for every name of a file, links included."""
+    if isinstance(file, str) and not os.path.exists(file):
+        return os.path.realpath(file)
+    status = os.stat(file)
+    return status.st_dev, status.st_ino

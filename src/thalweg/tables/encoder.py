@@ -25,6 +25,7 @@ class Encoder:
         self.notes = notes
         """What was done with each column, also those that were left out."""
         self.inputs = [feature.column for feature in features if not isinstance(feature, Ignored)]
+        self.categories = [feature.column for feature in features if isinstance(feature, Category)]
 
     @classmethod
     def learn(
@@ -77,7 +78,13 @@ class Encoder:
     def names(self) -> list[str]:
         """One for each coefficient: the numbers in the table's order, then the levels."""
         numbers = [name for feature in self.features for name in feature.numbers()]
-        return numbers + [name for feature in self.features for group in feature.groups() for name in group]
+        names = numbers + [name for feature in self.features for group in feature.groups() for name in group]
+        if len(set(names)) < len(names):  # as with a column named `city=Oslo` beside the column `city`
+            seen: Counter[str] = Counter()
+            for position, name in enumerate(names):
+                seen[name] += 1
+                names[position] = f"{name} ({seen[name]})" if seen[name] > 1 else name
+        return names
 
     @cached_property
     def _layout(self) -> list[tuple[int, list[int]]]:

@@ -76,7 +76,7 @@ class Number(Feature):
         if values is None:
             text, positions = cells.distinct(column)
             text = cells.filled(text)
-            parsed = self._parse(text, chunk)
+            parsed = self.parse(text, chunk)
             chunk.refuse(
                 self.column, (parsed.is_null() & text.is_not_null()).to_numpy()[positions], self.complaint
             )
@@ -91,7 +91,7 @@ class Number(Feature):
             return column.cast(pl.Int64).to_numpy() / 1e9
         return None if column.dtype.is_temporal() else column.cast(pl.Float64).to_numpy()
 
-    def _parse(self, text: pl.Series, chunk: Chunk) -> pl.Series:
+    def parse(self, text: pl.Series, chunk: Chunk) -> pl.Series:
         return cells.to_numbers(text, self.unit)
 
 
@@ -100,7 +100,7 @@ class Boolean(Number):
     kind = "boolean"
     complaint = "is neither true nor false"
 
-    def _parse(self, text: pl.Series, chunk: Chunk) -> pl.Series:
+    def parse(self, text: pl.Series, chunk: Chunk) -> pl.Series:
         return cells.to_truths(text)
 
 
@@ -130,7 +130,7 @@ class Date(Number):
     def _as_stored(self, column: pl.Series) -> np.ndarray | None:
         return dates.days_of(column).to_numpy() if column.dtype in (pl.Date, pl.Datetime) else None
 
-    def _parse(self, text: pl.Series, chunk: Chunk) -> pl.Series:
+    def parse(self, text: pl.Series, chunk: Chunk) -> pl.Series:
         order = self.order or dates.settle_order(text, f"{chunk.origin} column {self.column!r}".lstrip())
         return dates.to_days(text, order or "dmy")
 
@@ -199,11 +199,21 @@ class Sparse(Feature):
             known = self._sorted[columns] == index
         if not known.all():
             values, columns, starts = values[known], columns[known], np.r_[0, known.cumsum()][starts]
-        return [values, columns.astype(np.int32), starts.astype(np.int32)]
+        return _added_up(values, columns, starts, len(self.indices))
 
     @cached_property
     def _sorted(self) -> np.ndarray:
         return np.array(self.indices)
+
+
+def _added_up(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, width: int) -> list[np.ndarray]:
+    """The same rows with each one's columns in order, and a column that it names twice as their sum."""
+    cell = np.repeat(np.arange(len(starts) - 1) * width, np.diff(starts)) + columns
+    if (cell[1:] <= cell[:-1]).any():
+        cell, positions = np.unique(cell, return_inverse=True)
+        values, columns = np.bincount(positions, values), cell % width
+        starts = np.searchsorted(cell, np.arange(len(starts)) * width)
+    return [values, columns.astype(np.int32), starts.astype(np.int64)]
 
 
 KINDS = {kind.kind: kind for kind in (Ignored, Number, Boolean, Date, Category, Sparse)}

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial, reduce
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -31,6 +32,8 @@ class Wishes:
     dates: str | None = None
     keep_numbers: bool = False
     """Whether each numeric column has a coefficient, even one that is of no use."""
+    keep_constants: bool = False
+    """Without an intercept, a column of ones may stand for it."""
 
 
 class Column:
@@ -42,7 +45,7 @@ class Column:
         self.counts, self.spread, self.different = Counts(), Spread(), Different()
         self.indices: np.ndarray | None = None
         self.suspect: float | None = None
-        self.text = self.unusable = False
+        self.text = self.unusable = self.unsettled = False
         self.wanted = bool(self.wish) or name in wishes.chosen
         self.counted = not self.wanted and (kinds.names_identifier(name) or kinds.names_counter(name))
 
@@ -76,10 +79,10 @@ class Column:
             self.counted = np.array_equal(values, np.rint(values), equal_nan=True)
             self.different.add(values)
 
-    def settle(self) -> bool:
-        """Find what a text column holds, and return whether it needs the second pass."""
+    def settle(self) -> None:
+        """Find what a text column holds."""
         if not self.text:
-            return False
+            return
         examples = self.counts.examples()
         if self.wish != "category":
             self.reader = kinds.measure_in(self.name, examples, self.order)
@@ -92,7 +95,7 @@ class Column:
         elif self.counts.crowded:
             self.candidates = Category(self.name, self.counts.table()["value"].to_list())
             self.exact = np.zeros(len(self.candidates.levels) + 1)
-        return self.reader is not None or self.counts.crowded
+        self.unsettled = self.reader is not None or self.counts.crowded
 
     def look_again(self, chunk: Chunk) -> None:
         if self.reader is not None:
@@ -101,24 +104,46 @@ class Column:
             self.exact += np.bincount(self.candidates.encode(chunk)[0] + 1, chunk.weight, len(self.exact))
 
 
+@dataclass
+class Tallies:
+    """What a pass adds up. It can be pickled, so that it may travel to the rows."""
+
+    columns: list[Column]
+    rows: int = 0
+    weight: float = 0.0
+    whole_weights: bool = True
+
+    def look(self, chunk: Chunk) -> "Tallies":
+        self.rows += chunk.frame.height
+        self.weight += chunk.frame.height if chunk.weight is None else chunk.weight.sum()
+        self.whole_weights &= chunk.weight is None or not (chunk.weight % 1).any()
+        for column in self.columns:
+            column.look(chunk)
+        return self
+
+    def look_again(self, chunk: Chunk) -> "Tallies":
+        for column in self.columns:
+            if column.unsettled:
+                column.look_again(chunk)
+        return self
+
+
+def _fold(passes: Passes, step: Callable[[Any, Chunk], Any], state: Any) -> Any:
+    """One pass. Chunks that are elsewhere, as on a cluster, bring their own `fold`."""
+    return passes.fold(step, state) if hasattr(passes, "fold") else reduce(step, passes(), state)
+
+
 class Survey:
     def __init__(self, passes: Passes, names: Sequence[str], wishes: Wishes) -> None:
         self.passes, self.wishes = passes, wishes
-        self.columns = [Column(name, wishes) for name in names]
-        self.rows = self.copies = 0.0
-        whole = True
-        for chunk in passes():
-            self.rows += chunk.frame.height
-            self.copies += chunk.frame.height if chunk.weight is None else chunk.weight.sum()
-            whole = whole and (chunk.weight is None or not (chunk.weight % 1).any())
-            for column in self.columns:
-                column.look(chunk)
-        if not whole:  # only whole weights can stand for copies of rows
-            self.copies = self.rows
-        if unsettled := [column for column in self.columns if column.settle()]:
-            for chunk in passes():
-                for column in unsettled:
-                    column.look_again(chunk)
+        tallies = _fold(passes, Tallies.look, Tallies([Column(name, wishes) for name in names]))
+        for column in tallies.columns:
+            column.settle()
+        if any(column.unsettled for column in tallies.columns):
+            tallies = _fold(passes, Tallies.look_again, tallies)
+        self.columns: list[Column] = tallies.columns
+        self.rows = tallies.rows
+        self.copies = tallies.weight if tallies.whole_weights else tallies.rows
 
     def choose(self, column: Column) -> Choice:
         if column.indices is not None:
@@ -136,7 +161,7 @@ class Survey:
         feature.fill, feature.gaps = spread.mean, spread.gaps > 0
         if not spread.weight:
             return Ignored(column.name) if keep else None, "left out: empty"
-        if spread.low == spread.high and not (feature.gaps or keep):
+        if spread.low == spread.high and not (feature.gaps or keep or self.wishes.keep_constants):
             return None, "left out: constant"
         if column.counted and feature.kind == "number" and self._numbers_rows(column):
             return Ignored(column.name) if keep else None, "left out: an identifier"
@@ -195,15 +220,28 @@ class Survey:
 
     def _one_row_each(self, count: int) -> bool:
         """Whether the table has hardly more different rows than `count`."""
-        seen = np.empty(0, np.uint64)
+        return 0.9 * self._different_rows < count
+
+    @cached_property
+    def _different_rows(self) -> int:
+        """Counted only as far as any column's different values go."""
+        most = max(max(column.counts.table().height, len(column.different.values)) for column in self.columns)
+        step, seen = partial(_with_rows, 2 * min(most, MOST_LEVELS)), np.empty(0, np.uint64)
+        if hasattr(self.passes, "fold"):
+            return len(self.passes.fold(step, seen))
         for chunk in self.passes():
-            plain = chunk.frame.select(~pl.selectors.object() - pl.selectors.by_name(ROW, require_all=False))
-            for part in plain.iter_slices(2 * count):
-                part = part.with_columns(pl.selectors.categorical().cast(pl.String))
-                seen = np.union1d(seen, part.hash_rows().to_numpy())
-                if 0.9 * len(seen) >= count:
-                    return False
-        return True
+            if len(seen := step(seen, chunk)) >= step.args[0]:
+                break
+        return len(seen)
+
+
+def _with_rows(enough: int, hashes: np.ndarray, chunk: Chunk) -> np.ndarray:
+    plain = chunk.frame.select(~pl.selectors.object() - pl.selectors.by_name(ROW, require_all=False))
+    for part in plain.iter_slices(max(1024, 2 * enough)):
+        if len(hashes) < enough:
+            part = part.with_columns(pl.selectors.categorical().cast(pl.String))
+            hashes = pl.concat([pl.Series(hashes), part.hash_rows()]).unique().to_numpy()
+    return hashes
 
 
 def _cycles(stamps: np.ndarray) -> list[str]:

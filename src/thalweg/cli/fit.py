@@ -1,0 +1,101 @@
+"""Fit a linear model to a table, and print the verdict, the coefficients and the scores."""
+
+import threading
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from thalweg.cli.options import COLUMNS, DESCENT, MODEL, READING, declare_options, given
+from thalweg.cli.output import check_outputs, exit_status, note, say_json
+from thalweg.cli.progress import Bar
+from thalweg.cli.reporting import declare_report, write_report
+from thalweg.errors import InputError, require
+
+if TYPE_CHECKING:
+    from thalweg.model.dataset import Dataset
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="CSV or other text, Parquet, .xlsx or LIBSVM; - is standard input")
+    add("--model", metavar="FILE", help="save the model, for `thalweg predict` and for Python")
+    add("--test", metavar="FILE", action="append", help="score the model on these rows too")
+    add("--holdout", metavar="FRACTION", type=float, help="or on this share of the rows, which it doesn't see")
+    add("--coefficients", metavar="FILE.csv", help="write every coefficient")
+    add("--json", action="store_true", help="print one JSON object")
+    declare_report(parser)
+    large = declare_table(parser)
+    large.add_argument("--cluster", metavar="ADDRESS", help="fit on a Dask cluster; `local` starts one here")
+    large.add_argument("--resume", action="store_true", help="go on from --model, or from its checkpoint")
+    declare_options(parser, "the model", MODEL)
+    declare_options(parser, "the descent", DESCENT)
+
+
+def declare_table(parser: ArgumentParser) -> Any:
+    """Declare the options that `load_table` reads, and return the group of those for large data."""
+    declare_options(parser, "columns (by name, or by position from 1, or first or last)", COLUMNS)
+    declare_options(parser, "reading (found from the file unless given)", READING)
+    large = parser.add_argument_group("large data")
+    large.add_argument("--memory", metavar="SIZE", help="stream what doesn't fit in this (default: half of all)")
+    return large
+
+
+def load_table(args: Namespace, files: Sequence[str], *watch: Bar) -> AbstractContextManager["Dataset"]:
+    from thalweg.blocks.threads import thread_count
+    from thalweg.descent.settings import Settings
+    from thalweg.model.options import Options
+
+    settings = given(args, MODEL)
+    threads = thread_count(settings.pop("n_jobs", None))
+    options = Options(**settings, descent=Settings(**given(args, DESCENT)))
+    # Numba loads while Polars reads.
+    threading.Thread(target=import_module, args=["thalweg.model.fit"]).start()
+    from thalweg.model.dataset import Job, load
+    from thalweg.model.roles import Roles
+    from thalweg.model.store import default_memory, parse_size
+    from thalweg.tables.reading import ReadOptions
+
+    memory = default_memory() if args.memory is None else parse_size(args.memory)
+    roles, reading = Roles(**given(args, COLUMNS)), ReadOptions(**given(args, READING))
+    job = Job(files, roles, reading, options, "loss" in settings, memory, threads)
+    return load(replace(job, test=getattr(args, "test", None) or (), holdout=getattr(args, "holdout", None)), *watch)
+
+
+def run(args: Namespace) -> int:
+    _check(args)
+    with ExitStack() as opened:
+        with Bar() as bar:
+            data = opened.enter_context(load_table(args, args.files, bar))
+            from thalweg.cli.summary import Summary
+            from thalweg.model.training import train
+
+            result = train(data, args.model, args.resume, args.cluster, args.n_jobs, bar if bar.shown else None)
+        summary = Summary(data, result.model, result.run, result.metrics)
+        if args.coefficients:
+            from thalweg.model.saving import replacing
+            from thalweg.tables.writing import as_csv
+
+            with replacing(args.coefficients) as file:
+                file.write(as_csv(summary.coefficients()).encode())
+        write_report(args, result.run, f"Fit of {result.model.target}", tables={"Scores": summary.scores()})
+    if args.json:
+        say_json(summary.as_json())
+    else:
+        summary.say()
+    if result.saved_in:
+        resume = ". Add --resume to go on from it" if result.run.verdict == "stopped" else ""
+        note(f"saved the model in {result.saved_in}{resume}")
+    return exit_status(result.run, args.tol)
+
+
+def _check(args: Namespace) -> None:
+    require(args.holdout is None or 0 < args.holdout < 1, "--holdout", "between 0 and 1", args.holdout)
+    if args.test and args.holdout:
+        raise InputError("--test contradicts --holdout: give one of them")
+    if args.resume and not args.model:
+        raise InputError("--resume needs --model, to know what to go on from")
+    checkpoint = args.model and args.model + ".checkpoint"
+    check_outputs([*args.files, *(args.test or ())], [args.model, checkpoint, args.coefficients, args.report])

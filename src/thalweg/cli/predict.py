@@ -1,0 +1,51 @@
+"""Predict with a saved model. Writes CSV: a row for each input row, with a `prediction` column."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from contextlib import nullcontext
+
+from thalweg.cli.options import READING, declare_options, given
+from thalweg.cli.output import check_outputs, note, say
+from thalweg.cli.progress import Bar
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model that `thalweg fit` or Python saved")
+    add("files", nargs="+", metavar="FILE", help="the rows, in any format that `fit` reads; - is standard input")
+    add("--output", metavar="FILE", help="write here, not to standard output")
+    add("--keep", metavar="COLUMNS", action="append", default=[], help="copy these columns, such as an identifier")
+    add("--memory", metavar="SIZE", help="read in pieces small enough for this")
+    declare_options(parser, "reading (found from the file unless given)", READING)
+
+
+def run(args: Namespace) -> int:
+    output = None if args.output == "-" else args.output
+    check_outputs([args.model, *args.files], [output])
+    from thalweg.model.applying import as_trained, predictions
+    from thalweg.model.saving import load, replacing
+    from thalweg.model.store import parse_size
+    from thalweg.tables.files import Table
+    from thalweg.tables.reading import ReadOptions
+    from thalweg.tables.writing import as_csv
+
+    model = load(args.model)
+    reading = as_trained(ReadOptions(**given(args, READING)), model)
+    reading = reading.within(parse_size(args.memory)) if args.memory else reading
+    unseen: Counter[str] = Counter()
+    on_screen, rows = output is None and sys.stdout.isatty(), 0
+    with Table(args.files, reading) as table, Bar(not on_screen) as bar:
+        with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
+            for position, frame in enumerate(predictions(model, table, args.keep, unseen)):
+                text, rows = as_csv(frame, header=not position), rows + frame.height
+                if on_screen:
+                    say(text.removesuffix("\n"))
+                else:
+                    file.write(text.encode())
+                bar("predicting", rows, table.share_read)
+    for text in table.notes:
+        note(text)
+    for column, count in unseen.items():
+        note(f"{count:,} of {rows:,} rows have a level of {column!r} that has no coefficient; it adds nothing")
+    return 0

@@ -1,0 +1,231 @@
+"""From files to blocks of encoded rows, ready for `fit_linear`. Each file is parsed once."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from thalweg.blocks.rows import Block
+from thalweg.blocks.source import Blocks
+from thalweg.errors import InputError
+from thalweg.kernels.losses import LOSSES
+from thalweg.model.holdout import Holdout
+from thalweg.model.labels import MOST_CLASSES
+from thalweg.model.options import Options
+from thalweg.model.roles import Roles
+from thalweg.model.store import Store
+from thalweg.tables.chunk import ROW, Chunk, Names, ahead
+from thalweg.tables.encoder import Encoder
+from thalweg.tables.features import Boolean, Category
+from thalweg.tables.files import Table
+from thalweg.tables.outcome import Labelled, Outcome
+from thalweg.tables.reading import ReadOptions, Request
+from thalweg.tables.spool import Spool
+from thalweg.tables.tally import Different
+
+MOST_COEFFICIENTS = 1 << 27
+Watch = Callable[[str, int, float | None], None]
+"""Is told the phase, the rows that it has done, and the share of it that they are."""
+
+
+@dataclass(frozen=True)
+class Job:
+    files: Sequence[str]
+    roles: Roles
+    reading: ReadOptions
+    options: Options
+    loss_given: bool
+    memory: int
+    threads: int = 1
+    test: Sequence[str] = ()
+    holdout: float | None = None
+
+
+@dataclass
+class Dataset:
+    blocks: Blocks
+    test: Blocks | None
+    options: Options
+    """With the loss that suits the target, where none was given."""
+    encoder: Encoder
+    outcome: Outcome
+    table: Mapping[str, Any]
+    """What a Model is to know about the table."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        return self.encoder.names
+
+    @property
+    def classes(self) -> list[Any] | None:
+        return None if self.outcome.classes is None else self.outcome.classes.tolist()
+
+
+@contextmanager
+def load(job: Job, watch: Watch = lambda *progress: None) -> Iterator[Dataset]:
+    """The job's rows. What they take on disk is freed when the `with` block ends."""
+    reading = job.reading.within(job.memory)
+    with Store(job.memory, job.threads) as train, Store(job.memory // 2, job.threads) as test:
+        with Table(job.files, reading) as table, ExitStack() as opened:
+            others = opened.enter_context(Table(job.test, reading)) if job.test else None
+            loader = _Loader(job, table, opened, watch)
+            encoder = loader.learn()
+            loader.encode(encoder, train, test)
+            if others is not None:
+                loader.encode_test(encoder, others, test)
+            notes = table.notes + (others.notes if others else []) + loader.notes()
+        outcome = loader.outcome
+        described = {
+            "classes": outcome.classes,
+            "encoder": encoder,
+            "columns": table.names,
+            "target": outcome.target,
+            "exposure": outcome.exposure,
+            "reading": {"header": table.headed, "na": list(reading.na)},
+        }
+        yield Dataset(train.blocks(), test.blocks() if test.rows else None, loader.options, encoder, outcome, described, notes)
+
+
+class _Loader:
+    def __init__(self, job: Job, table: Table, opened: ExitStack, watch: Watch) -> None:
+        self.job, self.table, self.opened, self.watch = job, table, opened, watch
+        self.outcome, self.inputs, self.wishes = job.roles.resolved(table)
+        self.wishes = replace(self.wishes, keep_constants=not job.options.fit_intercept)
+        self.options = job.options
+        self.dropped: Counter[str] = Counter()
+        self.remarks: list[str] = []
+        self.never_held = np.empty(0)
+
+    def learn(self) -> Encoder:
+        text = [name for name, kind in self.wishes.kinds.items() if kind == "category"]
+        self._read(text)
+        if mixed := self.spool.mixed():  # such a column is judged by its text, from its first row on
+            self.spool.close()
+            self._read(text + mixed)
+        if not self.spool.rows:
+            raise InputError(f"{self.table.origin} has no rows")
+        self._settle_target()
+        encoder = Encoder.from_passes(self._training_chunks, self.inputs, self.wishes)
+        classes = 1 if self.outcome.classes is None else len(self.outcome.classes)
+        if classes * len(encoder.names) > MOST_COEFFICIENTS:
+            raise InputError(
+                f"{classes:,} classes by {len(encoder.names):,} columns and levels is past the limit of "
+                f"{MOST_COEFFICIENTS:,} coefficients"
+            )
+        return encoder
+
+    def _read(self, text: list[str]) -> None:
+        self.spool = self.opened.enter_context(Spool(self.job.memory // 4))
+        self.outcomes = self.opened.enter_context(Spool(self.job.memory // 16))
+        for chunk in self.table.chunks(Request([*self.inputs, *self.outcome.columns], text)):
+            self.spool.append(chunk)
+            self.outcomes.append(chunk._replace(frame=chunk.frame[[ROW, *self.outcome.columns]]))
+            self.watch("reading", self.spool.rows, self.table.share_read)
+
+    def _parts(self, spool: Spool, dropped: Counter[str], both: bool = True) -> Iterator[tuple[Labelled, bool]]:
+        """The rows that count, in chunks that are each wholly for training or wholly held out."""
+        first = 0
+        holdout = Holdout(self.job.holdout or 0, spool.rows, self.options.descent.random_state)
+        for chunk in spool:
+            count = chunk.frame.height
+            if not holdout.share:
+                yield self.outcome.labelled(chunk, dropped), False
+                continue
+            held, first = holdout.among(first, count), first + count
+            yield self.outcome.labelled(chunk.where(~held), dropped), False
+            if both or len(self.never_held):
+                rows, target = self.outcome.labelled(chunk.where(held), dropped)
+                needed = np.isin(target, self.never_held)
+                yield (rows.where(needed), target[needed]), False
+                if both:
+                    yield (rows.where(~needed), target[~needed]), True
+
+    def _training_chunks(self) -> Iterator[Chunk]:
+        done = 0
+        for (chunk, target), _ in self._parts(self.spool, Counter(), both=False):
+            done += len(target)
+            self.watch("surveying", done, done / self.spool.rows)
+            if len(target):
+                yield chunk
+
+    def _settle_target(self) -> None:
+        outcome, classify = self.outcome, self._asked_to_classify()
+        outcome.find_reader(self.outcomes, classify)
+        values, trained = Different(), Different()
+        for (_, target), held in self._parts(self.outcomes, Counter()):
+            values.add(target)
+            if not held:
+                trained.add(target)
+        count = len(values.values)
+        if not len(trained.values):
+            raise InputError(f"no row is left to learn from: each is held out, or lacks a {outcome.target!r} or a weight")
+        if classify is None:
+            classify = count == 2 or isinstance(outcome.reader, Boolean | Category)
+            if not classify and 2 < count <= 30 and self.spool.rows >= 5 * count and not (values.values % 1).any():
+                self.remarks.append(f"the target has {count} whole values; if they are classes, add --classify")
+        if classify:
+            self._check_classes(count)
+            outcome.set_classes(values.values)
+            self.never_held = np.flatnonzero(~np.isin(values.values, trained.values))
+        if not self.job.loss_given:
+            loss = "logistic" if classify else "poisson" if outcome.exposure else "squared"
+            self.options = replace(self.options, loss=loss)
+
+    def _asked_to_classify(self) -> bool | None:
+        roles, loss = self.job.roles, self.options.loss
+        if not self.job.loss_given:
+            if roles.classify and roles.exposure:
+                raise InputError("--classify contradicts --exposure, which is for counts and amounts")
+            return False if roles.exposure else roles.classify
+        if roles.classify not in (None, LOSSES[loss].classifies):
+            raise InputError(f"--loss {loss} contradicts {'--classify' if roles.classify else '--regress'}")
+        if roles.exposure and LOSSES[loss].link != "log":
+            raise InputError(f"--exposure needs the poisson, gamma or tweedie loss, not {loss}")
+        return LOSSES[loss].classifies
+
+    def _check_classes(self, count: int) -> None:
+        name = self.outcome.target
+        if count < 2:
+            raise InputError(f"the target {name!r} has only one class, so there is nothing to tell apart")
+        if count > MOST_CLASSES:
+            raise InputError(f"the target {name!r} has {count:,} classes or more, and the limit is {MOST_CLASSES:,}")
+        if count > max(100, 0.9 * self.spool.rows):
+            raise InputError(f"the target {name!r} has a class of its own for nearly every row: {count:,} in all")
+
+    def encode(self, encoder: Encoder, train: Store, test: Store) -> None:
+        for labelled, held in ahead(self._parts(self.spool, self.dropped)):
+            self._add(encoder, labelled, test if held else train)
+            self.watch("encoding", train.rows + test.rows, (train.rows + test.rows) / self.spool.rows)
+        self.spool.close()
+        if self.job.holdout and not test.rows:
+            raise InputError(f"--holdout {self.job.holdout} holds out none of the {train.rows:,} rows")
+
+    def encode_test(self, encoder: Encoder, table: Table, test: Store) -> None:
+        outcome = self.outcome
+        unweighted = outcome.weight is not None and Names(table.names).get(outcome.weight) is None
+        columns = [name for name in outcome.columns if not (unweighted and name == outcome.weight)]
+        if not self.table.headed and len(table.names) != len(self.table.names):
+            raise InputError(f"{table.origin} has {len(table.names)} columns, but {self.table.origin} has {len(self.table.names)}")
+        text = encoder.categories + [outcome.target] * isinstance(outcome.reader, Category)
+        for chunk in table.chunks(Request([*encoder.inputs, *columns], text)):
+            self._add(encoder, outcome.labelled(chunk, Counter()), test)
+            self.watch("reading the test rows", test.rows, table.share_read)
+        if not test.rows:
+            raise InputError(f"{table.origin} has no row with a {outcome.target!r}")
+        if unweighted:
+            self.remarks.append(f"{table.origin} has no {outcome.weight!r}, so its rows count equally")
+
+    def _add(self, encoder: Encoder, labelled: Labelled, store: Store) -> None:
+        chunk, target = labelled
+        if len(target):
+            self.outcome.check_domain(chunk, target, self.options.loss)
+            rows = encoder.encode(chunk.frame, chunk.origin)
+            store.append(Block(rows, target, chunk.weight, self.outcome.offset(chunk)))
+
+    def notes(self) -> list[str]:
+        dropped = [f"dropped {count:,} {'rows' if count > 1 else 'row'} {cause}" for cause, count in self.dropped.items() if count]
+        return dropped + self.remarks

@@ -1,0 +1,73 @@
+"""Decimal commas: find from the cells whether a file has them, and write them as points."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from thalweg.errors import InputError
+
+
+def _number(mark: str, group: str) -> str:
+    whole = rf"(?:\d*|[1-9]\d{{0,2}}(?:[{group}'’\s]\d{{3}})+)"
+    return rf"^[-+−(\p{{Sc}}\s]*{whole}(?:[{mark}]\d+)?(?:[eE][-+]?\d+)?(?:[-)%\p{{Sc}}\s]*|\s\pL\S*\s*)$"
+
+
+_WITH_COMMA, _WITH_POINT = _number(",", "."), _number(".", ",")
+
+
+class DecimalMark:
+    """1,5 and 1.234,5 prove a decimal comma, and 1.5 a point. 1,234 follows its column, then its file."""
+
+    def __init__(self, given: str | None, separator: str, origin: str) -> None:
+        self.given = self.mark = given
+        self.separator, self.origin = separator, origin
+
+    def suits_plain_parsing(self, piece: bytes) -> bool:
+        """Whether every point in this text is known to be a decimal point."""
+        return self.mark == "." or (self.mark is None and self.separator != ";") or b"." not in piece
+
+    def as_points(self, frame: pl.DataFrame, text: Collection[str], final: bool = True) -> pl.DataFrame:
+        """The frame's text with decimal points. Unless `final`, what is ambiguous is left as it is."""
+        strings = frame.select(pl.col(pl.String))
+        marks = [","] if self.mark != "," and self.separator != ";" else [",", "."]
+        if not strings.width or not any(strings.select(pl.all().str.contains_any(marks).any()).row(0)):
+            return frame
+        votes = {cells.name: _votes(cells) for cells in strings if _holds_numbers(cells)}
+        commas, points = (sum(vote[side] for vote in votes.values()) for side in (0, 1))
+        if self.mark is None and (commas or points):
+            self.mark = "," if commas > points else "."
+        for name, (commas, points, unclear) in votes.items():
+            mark = self.given or ("," if commas > points else "." if points else self.mark)
+            if mark == ",":
+                frame = frame.with_columns(_with_points(frame[name]))
+            elif mark is None and final and name not in text:
+                self._refuse_if_unclear(unclear)
+        return frame
+
+    def _refuse_if_unclear(self, unclear: pl.Series) -> None:
+        # Where commas separate cells, the decimal mark is a point. Semicolons suggest that it is not.
+        suspects = {",": [], ";": [",", "."]}.get(self.separator, [","])
+        doubtful = unclear.filter(unclear.str.contains_any(suspects))
+        if len(doubtful):
+            raise InputError(
+                f"{self.origin}, column {unclear.name!r}: {doubtful[0]!r} could have a decimal mark or a "
+                "mark for thousands. Name the decimal mark with --decimal ',' or --decimal '.'"
+            )
+
+
+def _holds_numbers(cells: pl.Series) -> bool:
+    first = cells.filter(cells.str.contains(r"\d")).head(500)
+    numbers = first.str.contains(_WITH_COMMA) | first.str.contains(_WITH_POINT)
+    return bool(0 < len(first) <= 2 * numbers.sum())
+
+
+def _votes(cells: pl.Series) -> tuple[int, int, pl.Series]:
+    """How many cells can only have a decimal comma, how many only a point, and those that can have either."""
+    marked = cells.filter(cells.str.contains(r"[.,]\d"))
+    comma, point = marked.str.contains(_WITH_COMMA), marked.str.contains(_WITH_POINT)
+    return int((comma & ~point).sum()), int((point & ~comma).sum()), marked.filter(comma & point)
+
+
+def _with_points(cells: pl.Series) -> pl.Series:
+    plain = cells.str.replace_all(r"(\d)\.", "${1}") if cells.str.contains(".", literal=True).any() else cells
+    return plain.str.replace(",", ".", literal=True).zip_with(cells.str.contains(_WITH_COMMA), cells)

@@ -1,0 +1,171 @@
+"""Read delimited or aligned text a piece at a time.
+
+Polars parses every piece that is regular. The rest, with blank lines, stray quotes or a row of the wrong
+length, go through Python's `csv`, because Polars would fill a short row with gaps and say nothing.
+"""
+
+import csv
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain, pairwise
+
+import polars as pl
+
+from thalweg.errors import InputError
+from thalweg.tables.cells import GAPS_AMONG_NUMBERS
+from thalweg.tables.chunk import KEPT, ROW, ahead
+from thalweg.tables.decimals import DecimalMark
+from thalweg.tables.layout import find_layout
+from thalweg.tables.reading import ReadOptions, Request
+
+Pieces = Callable[[int], Iterator[str]]
+"""Gives a file's text in whole lines, from the line at this position on."""
+_TOTAL = re.compile(r'[\s",;|]*(?:(?:grand )?totals?|sum|summe|gesamt|合计|总计):?"?\s*(?:[,;|\t ]|$)', re.I)
+SAMPLE = 1 << 17
+
+
+class Delimited:
+    def __init__(self, lines: list[str], pieces: Pieces, options: ReadOptions, origin: str) -> None:
+        self.separator, self.names, self.headed, self._before, self.notes = find_layout(lines, options, origin)
+        self._pieces, self._origin = pieces, origin
+        self._decimal = DecimalMark(options.decimal, self.separator, origin)
+        self._numeric: dict[str, str] | None = None
+        """The columns that have held only numbers so far, and how each spells a gap."""
+
+    def frames(self, request: Request) -> Iterator[pl.DataFrame]:
+        row, self._numeric = self._before + 1, None
+        for text, following in pairwise(chain(ahead(self._pieces(self._before)), [None])):
+            if following is None:
+                text = self._without_footer(text)
+            if self.separator == " ":
+                spaced = pl.Series([text]).str.replace_all(r"[ \t]{2,}|\t", " ")
+                text = spaced.str.replace_all(r"(?m)^ | $", "")[0]
+            if self._numeric is None and len(text) > SAMPLE:
+                with suppress(InputError):  # the sample may end inside a cell
+                    sample = text[: text.find("\n", SAMPLE) + 1]
+                    self._typed(self._parse(sample, row, request)[0], request, final=False)
+            frame, count = self._parse(text, row, request)
+            row += count
+            if frame.height:
+                yield self._typed(frame, request, commas=self.separator != "," or '"' in text)
+
+    def _without_footer(self, text: str) -> str:
+        text = text.rstrip("\n")
+        end = len(text.rstrip(f" \t\n{self.separator}"))
+        start = text.rfind("\n", 0, end) + 1
+        if len(self.names) > 1 and (total := _TOTAL.match(text, start)) and f"\n{total[0]}" not in f"\n{text[:start]}":
+            note = f"skipped the last row, a total: {text[start:end][:50]!r}"
+            self.notes += [note] * (note not in self.notes)
+            return text[:start]
+        return text + "\n" if text else text
+
+    def _parse(self, text: str, row: int, request: Request) -> tuple[pl.DataFrame, int]:
+        """The rows that aren't empty, and the count of all of them."""
+        frame = self._parse_regular(text, {*request.text, *request.keep})
+        if frame is None:
+            return self._parse_with_care(text, row)
+        return frame.with_row_index(ROW, row), frame.height
+
+    def _parse_regular(self, text: str, as_text: set[str]) -> pl.DataFrame | None:
+        quoted = '"' in text
+        if quoted and not self._has_regular_quotes(text):
+            return None
+        piece = text.encode()
+        numeric = self._numeric if self._numeric and self._decimal.suits_plain_parsing(piece) else {}
+        numeric = {name: gap for name, gap in numeric.items() if name not in as_text}
+        for numbers in [numeric, {}] if numeric else [{}]:
+            try:
+                frame = pl.read_csv(
+                    piece,
+                    has_header=False,
+                    separator=self.separator,
+                    schema={name: pl.Float64 if name in numbers else pl.String for name in self.names},
+                    null_values={name: gap for name, gap in numbers.items() if gap} or None,
+                )
+            except pl.exceptions.PolarsError:
+                continue
+            return frame if self._has_full_rows(frame, piece, quoted) else None
+        return None
+
+    def _has_regular_quotes(self, text: str) -> bool:
+        mark = rf"\x{ord(self.separator):02x}"
+        cell = rf'(?:"(?:[^"]|"")*"|[^"{mark}\n]*)'
+        return bool(pl.Series([text]).str.contains(rf"\A(?:{cell}[{mark}\n])*{cell}\z")[0])
+
+    def _has_full_rows(self, frame: pl.DataFrame, piece: bytes, quoted: bool) -> bool:
+        """Whether no row is short or empty. Such a row has nothing in the last column."""
+        last = frame[self.names[-1]]
+        blank = last.str.strip_chars().fill_null("") == "" if last.dtype == pl.String else last.is_null()
+        if len(self.names) == 1 or not blank.any():
+            return True
+        nothing = [pl.col(pl.Float64).is_null(), pl.col(pl.String).str.strip_chars().fill_null("") == ""]
+        if frame.filter(blank).select(pl.all_horizontal(nothing).any()).item():
+            return False
+        marks = piece.count(self.separator.encode())
+        if quoted:
+            inside = frame.select(pl.col(pl.String).str.count_matches(self.separator, literal=True).sum())
+            marks -= sum(inside.row(0)) if inside.width else 0
+        return marks == frame.height * (len(self.names) - 1)
+
+    def _parse_with_care(self, text: str, first_row: int) -> tuple[pl.DataFrame, int]:
+        lines = [line + "\n" for line in text.removesuffix("\n").split("\n")]
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+        width, row, line = len(self.names), first_row, 0
+        rows, numbers = [], []
+        try:
+            for cells in reader:
+                if reader.line_num > line + 1:  # a line break in a cell, or a quote that was left open
+                    list(csv.reader(lines[line : reader.line_num], reader.dialect, strict=True))
+                if width == 1 or "".join(cells).strip():
+                    rows.append(cells if len(cells) == width else self._fitted(cells, row))
+                    numbers.append(row)
+                row, line = row + 1, reader.line_num
+        except csv.Error:
+            raise InputError(f"{self._origin}, row {row}: a quote is opened and never closed properly") from None
+        columns = zip(*rows, strict=True) if rows else [[]] * width
+        frame = pl.DataFrame(dict(zip(self.names, columns, strict=True)), dict.fromkeys(self.names, pl.String))
+        return frame.with_columns(pl.Series(ROW, numbers, pl.UInt32)), row - first_row
+
+    def _fitted(self, cells: list[str], row: int) -> list[str]:
+        """A row of the right length, where it differs only by separators at its end."""
+        width = len(self.names)
+        unnamed = all(name.startswith("Unnamed: ") for name in self.names[len(cells) :])
+        if "".join(cells[width:]).strip() or not (unnamed or width == 1):
+            raise InputError(
+                f"{self._origin}, row {row}: {len(cells)} {'cells' if len(cells) > 1 else 'cell'} where the "
+                f"table has {width} columns, in {self.separator.join(cells)[:60]!r}. Correct the row, or "
+                "check --separator and --skip"
+            )
+        return (cells + [""] * width)[:width]
+
+    def _typed(self, frame: pl.DataFrame, request: Request, commas: bool = True, final: bool = True) -> pl.DataFrame:
+        """The columns asked for, as floats where they hold nothing but numbers and gaps."""
+        kept = [frame[name].alias(KEPT + name) for name in request.keep]
+        frame = frame[[ROW, *request.columns]]
+        if commas or self._decimal.mark == ",":
+            frame = self._decimal.as_points(frame, request.text, final)
+        known = self._numeric
+        numeric = {name: gap for name, gap in (known or {}).items()}
+        for name, dtype in frame.schema.items():
+            if dtype == pl.String and name not in request.text and (known is None or name in known):
+                numbers, gap = _as_numbers(frame[name])
+                if numbers is None:
+                    numeric.pop(name, None)
+                else:
+                    numeric[name] = gap or numeric.get(name, "")
+                    kept.append(numbers)
+        self._numeric = numeric
+        return frame.with_columns(kept)
+
+
+def _as_numbers(cells: pl.Series) -> tuple[pl.Series | None, str]:
+    """The column as floats, and one of its spellings of a gap; None if anything else is in it."""
+    numbers = cells.cast(pl.Float64, strict=False)
+    if numbers.null_count() == cells.null_count():
+        return numbers, ""
+    numbers = cells.str.strip_chars().cast(pl.Float64, strict=False)
+    words = cells.filter(numbers.is_null()).drop_nulls()
+    if not words.str.strip_chars().is_in(GAPS_AMONG_NUMBERS).all():
+        return None, ""
+    return numbers, words.max() or ""  # type: ignore[return-value]

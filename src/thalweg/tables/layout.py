@@ -1,0 +1,185 @@
+"""Find a text table's separator, header and first row from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from thalweg.errors import InputError
+from thalweg.tables.cells import GAPS_AMONG_NUMBERS
+from thalweg.tables.reading import ReadOptions
+
+LINES = 200
+NO_SEPARATOR = "\x1f"
+_FIGURES = re.compile(r"[-+−($€£]{0,2}[.,]?\d[-+\d.,:/ '’%)\u00a0\u202f]*(?:[eE][-+]?\d+|T[-+\d:.Z]+| ?[$€£])?")
+_RULE = re.compile(r"[-=+|: \t]*[-=]{3}[-=+|: \t]*")
+_GAPS = frozenset(GAPS_AMONG_NUMBERS)
+
+
+class Layout(NamedTuple):
+    separator: str
+    names: list[str]
+    headed: bool
+    lines_before: int
+    """How many lines come before the first row of data."""
+    notes: list[str]
+
+
+class Record(NamedTuple):
+    cells: list[str]
+    first_line: int
+    next_line: int
+
+
+def find_layout(lines: list[str], options: ReadOptions, origin: str) -> Layout:
+    """`lines` are the file's first, without their line ends."""
+    skip, separator = options.skip or 0, options.separator
+    if lines[skip:] and (hint := re.fullmatch(r'"?sep=([ -~\t])"?', lines[skip])):  # Excel's
+        skip, separator = skip + 1, separator or hint[1]
+    lines = lines[skip : skip + LINES]
+    if not any(line.strip() for line in lines):
+        raise InputError(f"{origin} is empty")
+    separator = separator or _separator(lines)
+    records = list(_records(lines, separator))
+    if not records:
+        raise InputError(f"{origin} has no rows")
+    width = _usual_width(records)[0]
+    header, first = _header_and_first_row(records, width, separator, options)
+    body = records[first:]
+    names = _names(header, body, width, origin)
+    start = body[0].first_line if body and width > 1 else records[first - 1].next_line if first else 0
+    skipped = [record for record in records[:first] if record is not header]
+    notes = [f"skipped line {skip + record.first_line + 1}: {lines[record.first_line][:50]!r}" for record in skipped]
+    if len(notes) > 3:
+        notes = [f"skipped {len(notes)} lines above the table"]
+    return Layout(separator, names, header is not None, skip + start, notes)
+
+
+def single_spaced(line: str) -> str:
+    return re.sub("[ \t]+", " ", line).strip(" ")
+
+
+def _records(lines: list[str], separator: str) -> Iterator[Record]:
+    """The records that have something in them."""
+    spaced = (single_spaced(line) if separator == " " else line for line in lines)
+    reader = csv.reader((line + "\n" for line in spaced), delimiter=separator, skipinitialspace=True)
+    first = 0
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if (any(cells) or lines[first] == '""') and not _RULE.fullmatch(lines[first][:1000]):
+                yield Record(cells, first, reader.line_num)
+            first = reader.line_num
+    except csv.Error:  # a line is too long to be one cell: this is not the separator
+        return
+
+
+def _usual_width(records: list[Record]) -> tuple[int, float]:
+    """The commonest number of cells, and the share of the records that have it. A tie goes to the widest."""
+    widths = Counter(len(record.cells) for record in records)
+    width = max(widths, key=lambda width: (widths[width], width), default=0)
+    return width, widths[width] / max(1, len(records))
+
+
+def _separator(lines: list[str]) -> str:
+    filled = [line for line in lines if line.strip()]
+    if len(filled) > 1 and re.fullmatch(r"[^,;\t|]+", filled[0]) and all(map(_is_figure, filled[1:])):
+        return NO_SEPARATOR  # one column, whose commas are in its numbers
+    trials = {}
+    for separator in "\t;|, ":
+        records = list(_records(lines, separator))
+        width, share = _usual_width(records)
+        if width > 1:
+            cells = [cell for record in records[-20:] for cell in record.cells]
+            figures = sum(_is_figure(cell) and " " not in cell for cell in cells)
+            trials[separator] = share, figures / len(cells)
+    spaces = trials.pop(" ", (0, 0))
+    best = max(trials, key=lambda separator: trials[separator][0], default=NO_SEPARATOR)
+    share, figures = trials.get(best, (0, 0))
+    if share < 0.3:
+        return " " if spaces[0] >= 0.5 and (spaces[1] > 0 or spaces[0] == 1) else best
+    return " " if spaces[0] >= share and spaces[1] > max(figures, 0.5) else best
+
+
+def _is_figure(cell: str) -> bool:
+    """Whether a cell looks like a number, a date or a time, and so not like a name."""
+    return len(cell) < 100 and bool(_FIGURES.fullmatch(cell.strip()))
+
+
+def _header_and_first_row(
+    records: list[Record], width: int, separator: str, options: ReadOptions
+) -> tuple[Record | None, int]:
+    if options.skip is not None and options.header is not None:
+        return (records[0], 1) if options.header else (None, 0)
+    full = [record.cells for record in records if len(record.cells) == width]
+    late = full[len(full) // 2 :][-20:]
+    numeric = [column for column in range(width) if 2 * sum(_is_figure(row[column]) for row in late) > len(late)]
+
+    def is_data(cells: list[str]) -> bool:
+        values = [cells[column] for column in numeric] if len(cells) == width else [""]
+        return any(values) and all(value in _GAPS or _is_figure(value) for value in values)
+
+    def naming(position: int) -> tuple[bool, int]:
+        cells = records[position].cells
+        fits = width - 1 <= len(cells) <= width + 1 and not cells[0].startswith("# ")
+        return fits and (len(cells) > 1 or width == 1), len(set(cells) - {""})
+
+    # The header is the line above the data with the most names. A first row with a typo has no more.
+    first_data = next((at for at, record in enumerate(records) if is_data(record.cells)), len(records))
+    above = range(1 if options.skip is not None else min(first_data, 40) if numeric else min(len(records), 10))
+    at = max(above, key=lambda at: (naming(at)[0], min(naming(at)[1], width - 1 if width > 2 else width)), default=0)
+    named = at < first_data and naming(at)[0] and (bool(numeric) or not _recurs(records[at], records[at + 1 :]))
+    if numeric and named and 2 * naming(at)[1] < len(numeric):
+        named = False  # a title, padded with separators
+    if not named:
+        at = first_data if numeric and first_data < len(records) and options.skip is None else at
+    if not (named or _counts_columns(records[at].cells) if options.header is None else options.header):
+        return None, at
+    units = at + 2 == first_data and _holds_units(records[at + 1].cells, numeric, width)
+    return records[at], at + 1 + units
+
+
+def _recurs(record: Record, below: list[Record]) -> bool:
+    """Whether most of a line's words come again in their own columns, as names would not."""
+    again = sum(
+        any(other.cells[column : column + 1] == [cell] for other in below) for column, cell in enumerate(record.cells)
+    )
+    return 2 * again > len(record.cells)
+
+
+def _counts_columns(cells: list[str]) -> bool:
+    """Whether this is the header 0, 1, 2 that pandas writes for columns without names."""
+    counted = cells[1:] if cells[0] == "" else cells
+    return len(cells) > 2 and counted == [str(column) for column in range(len(counted))]
+
+
+def _holds_units(cells: list[str], numeric: list[int], width: int) -> bool:
+    words = [cells[column] for column in numeric if cells[column] not in _GAPS] if len(cells) == width else []
+    return len(words) > 1 and not any(word[0].isdigit() for word in words)
+
+
+def _names(header: Record | None, body: list[Record], width: int, origin: str) -> list[str]:
+    def is_empty(column: int) -> bool:
+        return not any(record.cells[column] for record in body if len(record.cells) > column)
+
+    if header is None:
+        names = [f"column_{column + 1}" for column in range(width)]
+        if width > 1 and is_empty(width - 1):  # a separator ends each line
+            names[-1] = ""
+    else:
+        names = [" ".join(cell.split()) for cell in header.cells]
+        names[0] = names[0].removeprefix("# ")
+        if len(names) == width - 1 and not is_empty(width - 1):  # R writes no name over its row names
+            names.insert(0, "")
+        while len(names) > width and not names[-1]:
+            names.pop()
+        names += [""] * (width - len(names))
+    names = [name or f"Unnamed: {column}" for column, name in enumerate(names)]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(
+                f"{origin} has {count} columns named {name!r}. Rename them, or add --no-header if the "
+                "first row is data"
+            )
+    return names

@@ -1,0 +1,33 @@
+"""Read a sheet of a workbook, as the text that it would be saved as."""
+
+import polars as pl
+
+from thalweg.errors import InputError, unknown
+
+
+def sheet_as_text(content: bytes, sheet: str | None, origin: str) -> tuple[str, list[str]]:
+    """The sheet as comma-separated text, so that titles and gaps mean what they do there; and any note."""
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(content)
+        if sheet is not None and sheet not in book.sheet_names:
+            raise unknown("sheet", sheet, book.sheet_names)
+        for name in book.sheet_names if sheet is None else [sheet]:
+            words = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+            if words.height:
+                break
+        else:
+            raise InputError(f"{origin} is empty")
+        numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    except fastexcel.FastExcelError as error:
+        raise InputError(f"{origin} can't be read as a workbook: {str(error).splitlines()[0]}") from None
+    text = pl.DataFrame(list(map(_in_full, words, numbers))).write_csv(include_header=False)
+    others = sheet is None and len(book.sheet_names) > 1
+    return text, [f"read the sheet {name!r}; --sheet chooses another"] * others
+
+
+def _in_full(words: pl.Series, numbers: pl.Series) -> pl.Series:
+    """As text, the library rounds a number to nine decimals."""
+    rounded = (words.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return numbers.cast(pl.String).zip_with(rounded, words)
