@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.blocks.rows import Rows, as_rows
+from thalweg.blocks.rows import Csr, Rows, as_rows
 from thalweg.errors import InputError
 
 
@@ -20,7 +20,7 @@ def is_frame(value: Any) -> bool:
 
 def matrix_rows(X: Any) -> Rows:
     """An array, nested lists or a SciPy sparse matrix as rows. NaN is left for the first pass to find."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub":
+    if (type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub") or type(X) is Csr:
         return X
     if not hasattr(type(X), "tocsr"):
         X = numbers(X, "X")

@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.blocks.cluster import OnCluster
-from thalweg.blocks.disk import OnDisk
-from thalweg.blocks.memory import InMemory
-from thalweg.blocks.rows import Block, join
+from thalweg.blocks.rows import Block
 from thalweg.blocks.source import Blocks
 from thalweg.errors import InputError
 from thalweg.model import arrays
@@ -20,13 +18,12 @@ from thalweg.model.examples import Examples, Schema, check_size, linear_predicti
 from thalweg.model.labels import MOST_CLASSES, check_classes, encode_labels, weighty
 from thalweg.model.model import Model
 from thalweg.model.partitions import Part, batches, delayed_parts, is_dask, part_lengths
-
-MOST_ENTRIES_IN_MEMORY = 1 << 24
+from thalweg.model.store import Store, default_memory
 
 
 @contextmanager
 def training_blocks(examples: Examples, classifies: bool, threads: int) -> Iterator[tuple[Blocks, Schema]]:
-    """The rows on the cluster's workers where a Dask client is running, and else cached on disk."""
+    """The rows on the cluster's workers where a Dask client is running, and else in memory or on disk."""
     client = _running_client() if is_dask(examples.X) else None
     if client is not None:
         remote = _Remote(client, client.compute(delayed_parts(examples)), classifies)
@@ -37,11 +34,10 @@ def training_blocks(examples: Examples, classifies: bool, threads: int) -> Itera
         return
     parts = _Local(examples, classifies)
     schema = _survey(parts)
-    with OnDisk(threads=threads) as disk:
+    with Store(default_memory(), threads) as store:
         for block in parts.map(_block, schema):
-            disk.append(block)
-        small = disk.stored <= MOST_ENTRIES_IN_MEMORY
-        yield InMemory(join(list(disk.visit())), threads) if small else disk, schema
+            store.append(block)
+        yield store.blocks(), schema
 
 
 def predicted_in_parts(model: Model, finish: Callable[..., np.ndarray], examples: Examples) -> Any:
@@ -91,9 +87,6 @@ class _Remote:
     def map(self, function: Callable[..., Any], *arguments: Any) -> Iterable[Any]:
         return self.client.gather(self.submit(function, *arguments))
 
-    def __call__(self) -> Iterable[Any]:
-        return (future.result() for future in self.submit(_chunk))
-
     def fold(self, step: Callable[[Any, Any], Any], state: Any) -> Any:
         """Take the encoder's tallies from one part to the next, so that the rows need not travel."""
         tallies: Any = pickle.dumps((step, state))
@@ -107,7 +100,7 @@ def _advance(tallies: bytes, chunk: Any) -> bytes:
     return pickle.dumps((step, step(state, chunk)))
 
 
-def _survey(parts: _Local | _Remote) -> Schema:
+def _survey(parts: Any) -> Schema:
     """The classes, and the encoder of a frame, from all the parts."""
     looks = list(parts.map(_look, parts.classifies))
     shapes, labels, kinds = zip(*looks, strict=True) if looks else ([(0, 0)], [], [])
