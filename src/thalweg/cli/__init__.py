@@ -16,7 +16,10 @@ from thalweg import __version__
 from thalweg.cli.output import note
 from thalweg.errors import InputError, unknown
 
-COMMANDS: dict[str, str] = {}
+COMMANDS = {
+    "fit": "fit a linear model to a table",
+    "predict": "predict with a saved model",
+}
 BAD_INPUT, INTERRUPTED, READER_LEFT = 2, 130, 141
 
 

@@ -20,10 +20,17 @@ if TYPE_CHECKING:
 
 def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="CSV or other text, Parquet, .xlsx or LIBSVM; - is standard input")
+    add(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="CSV or other text, Parquet, .xlsx or LIBSVM; - is standard input",
+    )
     add("--model", metavar="FILE", help="save the model, for `thalweg predict` and for Python")
     add("--test", metavar="FILE", action="append", help="score the model on these rows too")
-    add("--holdout", metavar="FRACTION", type=float, help="or on this share of the rows, which it doesn't see")
+    add(
+        "--holdout", metavar="FRACTION", type=float, help="or on this share of the rows, which it doesn't see"
+    )
     add("--coefficients", metavar="FILE.csv", help="write every coefficient")
     add("--json", action="store_true", help="print one JSON object")
     declare_report(parser)
@@ -39,7 +46,9 @@ def declare_table(parser: ArgumentParser) -> Any:
     declare_options(parser, "columns (by name, or by position from 1, or first or last)", COLUMNS)
     declare_options(parser, "reading (found from the file unless given)", READING)
     large = parser.add_argument_group("large data")
-    large.add_argument("--memory", metavar="SIZE", help="stream what doesn't fit in this (default: half of all)")
+    large.add_argument(
+        "--memory", metavar="SIZE", help="stream what doesn't fit in this (default: half of all)"
+    )
     return large
 
 
@@ -61,7 +70,9 @@ def load_table(args: Namespace, files: Sequence[str], *watch: Bar) -> AbstractCo
     memory = default_memory() if args.memory is None else parse_size(args.memory)
     roles, reading = Roles(**given(args, COLUMNS)), ReadOptions(**given(args, READING))
     job = Job(files, roles, reading, options, "loss" in settings, memory, threads)
-    return load(replace(job, test=getattr(args, "test", None) or (), holdout=getattr(args, "holdout", None)), *watch)
+    return load(
+        replace(job, test=getattr(args, "test", None) or (), holdout=getattr(args, "holdout", None)), *watch
+    )
 
 
 def run(args: Namespace) -> int:
@@ -72,7 +83,9 @@ def run(args: Namespace) -> int:
             from thalweg.cli.summary import Summary
             from thalweg.model.training import train
 
-            result = train(data, args.model, args.resume, args.cluster, args.n_jobs, bar if bar.shown else None)
+            result = train(
+                data, args.model, args.resume, args.cluster, args.n_jobs, bar if bar.shown else None
+            )
         summary = Summary(data, result.model, result.run, result.metrics)
         if args.coefficients:
             from thalweg.model.saving import replacing

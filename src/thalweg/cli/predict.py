@@ -13,9 +13,20 @@ from thalweg.cli.progress import Bar
 def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a model that `thalweg fit` or Python saved")
-    add("files", nargs="+", metavar="FILE", help="the rows, in any format that `fit` reads; - is standard input")
+    add(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="the rows, in any format that `fit` reads; - is standard input",
+    )
     add("--output", metavar="FILE", help="write here, not to standard output")
-    add("--keep", metavar="COLUMNS", action="append", default=[], help="copy these columns, such as an identifier")
+    add(
+        "--keep",
+        metavar="COLUMNS",
+        action="append",
+        default=[],
+        help="copy these columns, such as an identifier",
+    )
     add("--memory", metavar="SIZE", help="read in pieces small enough for this")
     declare_options(parser, "reading (found from the file unless given)", READING)
 
@@ -47,5 +58,7 @@ def run(args: Namespace) -> int:
     for text in table.notes:
         note(text)
     for column, count in unseen.items():
-        note(f"{count:,} of {rows:,} rows have a level of {column!r} that has no coefficient; it adds nothing")
+        note(
+            f"{count:,} of {rows:,} rows have a level of {column!r} that has no coefficient; it adds nothing"
+        )
     return 0

@@ -58,7 +58,9 @@ class Summary:
     def coefficients(self) -> pl.DataFrame:
         values = np.column_stack([self.model.intercept, self.model.coef])
         heads = ["coefficient"] if len(values) == 1 else [f"coefficient_{label}" for label in self.labels]
-        return pl.DataFrame({"name": ["(intercept)", *self.data.names], **dict(zip(heads, values, strict=True))})
+        return pl.DataFrame(
+            {"name": ["(intercept)", *self.data.names], **dict(zip(heads, values, strict=True))}
+        )
 
     def scores(self) -> list[list[str]]:
         rows = [["", *self.metrics]]
@@ -125,7 +127,9 @@ class Summary:
         rows = [["", *map(_short, labels[:MOST_CLASSES])]] if len(model.coef) > 1 else []
         for name, values in [("(intercept)", intercept), *((names[at], coef[:, at]) for at in shown)]:
             rows.append([_short(name), *(f"{value + 0.0:.6g}" for value in values)])
-        scale = {"log": " (on the log scale)"}.get(model.link, f" (towards {labels[1]!r})" if len(labels) == 2 else "")
+        scale = {"log": " (on the log scale)"}.get(
+            model.link, f" (towards {labels[1]!r})" if len(labels) == 2 else ""
+        )
         say(f"\nCoefficients{scale}")
         say_table(rows, "<" + ">" * MOST_CLASSES)
         if hidden := model.coef.size - len(shown) * len(coef):

@@ -28,7 +28,9 @@ def as_trained(reading: ReadOptions, model: Model) -> ReadOptions:
     return replace(reading, header=header, na=[*model.reading.get("na", ()), *reading.na])
 
 
-def predictions(model: Model, table: Table, keep: Sequence[str], unseen: Counter[str]) -> Iterator[pl.DataFrame]:
+def predictions(
+    model: Model, table: Table, keep: Sequence[str], unseen: Counter[str]
+) -> Iterator[pl.DataFrame]:
     """The output's rows, in one chunk or more. `unseen` counts new levels by column."""
     _align_positions(model, table)
     encoder = _encoder(model, table)
@@ -57,7 +59,11 @@ def _output(model: Model, kept: pl.DataFrame, z: np.ndarray) -> pl.DataFrame:
         labels = spelled_classes(model.classes)
         columns = {"prediction": pl.Series(labels).gather(likeliest(z))}
         if model.link == "logit":
-            columns |= zip((f"probability_{label}" for label in labels), map(pl.Series, model.probabilities(z).T), strict=True)
+            columns |= zip(
+                (f"probability_{label}" for label in labels),
+                map(pl.Series, model.probabilities(z).T),
+                strict=True,
+            )
     if clash := [name for name in kept.columns if name in columns]:
         raise InputError(f"--keep can't copy {clash[0]!r}: the output has a column of that name")
     return pl.DataFrame([*kept, *(column.alias(name) for name, column in columns.items())])
@@ -67,7 +73,10 @@ def _align_positions(model: Model, table: Table) -> None:
     """Without a header, new rows may lack the target's column, which moves those after it."""
     if model.reading.get("header", True) or table.headed:
         return
-    trained, own = ([name for name in names if not name.startswith("Unnamed: ")] for names in (model.columns or [], table.names))
+    trained, own = (
+        [name for name in names if not name.startswith("Unnamed: ")]
+        for names in (model.columns or [], table.names)
+    )
     if len(own) == len(trained) - 1:
         without = [name for name in trained if name != model.target]
         table.rename(dict(zip(own, without, strict=True)))
@@ -84,7 +93,9 @@ def _encoder(model: Model, table: Table) -> Encoder:
         features, order = model.encoder.features, table.options.dates
         if table.sparse != isinstance(features[0], Sparse):
             raise InputError(f"only one of the model's data and {table.origin} is in the LIBSVM format")
-        dated = [replace(each, order=order) if order and isinstance(each, Date) else each for each in features]
+        dated = [
+            replace(each, order=order) if order and isinstance(each, Date) else each for each in features
+        ]
         return Encoder(dated, {})
     if table.sparse:
         return Encoder([Sparse(FEATURES, list(range(1, width + 1)))], {})

@@ -37,7 +37,9 @@ class Checkpoint:
             model.encoder and model.encoder.names,
             None if model.classes is None else model.classes.tolist(),
         )
-        for what, old, new in zip(("loss", "target", "columns", "classes"), facts(saved), facts(self.blank), strict=True):
+        for what, old, new in zip(
+            ("loss", "target", "columns", "classes"), facts(saved), facts(self.blank), strict=True
+        ):
             if old != new:
                 raise InputError(f"can't resume from {path}: this fit differs from it in its {what}")
         return saved.coef, saved.intercept

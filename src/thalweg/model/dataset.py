@@ -87,7 +87,15 @@ def load(job: Job, watch: Watch = lambda *progress: None) -> Iterator[Dataset]:
             "exposure": outcome.exposure,
             "reading": {"header": table.headed, "na": list(reading.na)},
         }
-        yield Dataset(train.blocks(), test.blocks() if test.rows else None, loader.options, encoder, outcome, described, notes)
+        yield Dataset(
+            train.blocks(),
+            test.blocks() if test.rows else None,
+            loader.options,
+            encoder,
+            outcome,
+            described,
+            notes,
+        )
 
 
 class _Loader:
@@ -126,7 +134,9 @@ class _Loader:
             self.outcomes.append(chunk._replace(frame=chunk.frame[[ROW, *self.outcome.columns]]))
             self.watch("reading", self.spool.rows, self.table.share_read)
 
-    def _parts(self, spool: Spool, dropped: Counter[str], both: bool = True) -> Iterator[tuple[Labelled, bool]]:
+    def _parts(
+        self, spool: Spool, dropped: Counter[str], both: bool = True
+    ) -> Iterator[tuple[Labelled, bool]]:
         """The rows that count, in chunks that are each wholly for training or wholly held out."""
         first = 0
         holdout = Holdout(self.job.holdout or 0, spool.rows, self.options.descent.random_state)
@@ -162,11 +172,20 @@ class _Loader:
                 trained.add(target)
         count = len(values.values)
         if not len(trained.values):
-            raise InputError(f"no row is left to learn from: each is held out, or lacks a {outcome.target!r} or a weight")
+            raise InputError(
+                f"no row is left to learn from: each is held out, or lacks a {outcome.target!r} or a weight"
+            )
         if classify is None:
             classify = count == 2 or isinstance(outcome.reader, Boolean | Category)
-            if not classify and 2 < count <= 30 and self.spool.rows >= 5 * count and not (values.values % 1).any():
-                self.remarks.append(f"the target has {count} whole values; if they are classes, add --classify")
+            if (
+                not classify
+                and 2 < count <= 30
+                and self.spool.rows >= 5 * count
+                and not (values.values % 1).any()
+            ):
+                self.remarks.append(
+                    f"the target has {count} whole values; if they are classes, add --classify"
+                )
         if classify:
             self._check_classes(count)
             outcome.set_classes(values.values)
@@ -192,9 +211,13 @@ class _Loader:
         if count < 2:
             raise InputError(f"the target {name!r} has only one class, so there is nothing to tell apart")
         if count > MOST_CLASSES:
-            raise InputError(f"the target {name!r} has {count:,} classes or more, and the limit is {MOST_CLASSES:,}")
+            raise InputError(
+                f"the target {name!r} has {count:,} classes or more, and the limit is {MOST_CLASSES:,}"
+            )
         if count > max(100, 0.9 * self.spool.rows):
-            raise InputError(f"the target {name!r} has a class of its own for nearly every row: {count:,} in all")
+            raise InputError(
+                f"the target {name!r} has a class of its own for nearly every row: {count:,} in all"
+            )
 
     def encode(self, encoder: Encoder, train: Store, test: Store) -> None:
         for labelled, held in ahead(self._parts(self.spool, self.dropped)):
@@ -209,7 +232,9 @@ class _Loader:
         unweighted = outcome.weight is not None and Names(table.names).get(outcome.weight) is None
         columns = [name for name in outcome.columns if not (unweighted and name == outcome.weight)]
         if not self.table.headed and len(table.names) != len(self.table.names):
-            raise InputError(f"{table.origin} has {len(table.names)} columns, but {self.table.origin} has {len(self.table.names)}")
+            raise InputError(
+                f"{table.origin} has {len(table.names)} columns, but {self.table.origin} has {len(self.table.names)}"
+            )
         text = encoder.categories + [outcome.target] * isinstance(outcome.reader, Category)
         for chunk in table.chunks(Request([*encoder.inputs, *columns], text)):
             self._add(encoder, outcome.labelled(chunk, Counter()), test)
@@ -227,5 +252,9 @@ class _Loader:
             store.append(Block(rows, target, chunk.weight, self.outcome.offset(chunk)))
 
     def notes(self) -> list[str]:
-        dropped = [f"dropped {count:,} {'rows' if count > 1 else 'row'} {cause}" for cause, count in self.dropped.items() if count]
+        dropped = [
+            f"dropped {count:,} {'rows' if count > 1 else 'row'} {cause}"
+            for cause, count in self.dropped.items()
+            if count
+        ]
         return dropped + self.remarks

@@ -30,7 +30,9 @@ class Roles:
         if self.target is None and not table.sparse:
             raise InputError(f"name the column to predict with --target. {table.describe_columns()}")
         target = LABEL if self.target is None else table.find(self.target)
-        weight, exposure = (None if name is None else table.find(name) for name in (self.weight, self.exposure))
+        weight, exposure = (
+            None if name is None else table.find(name) for name in (self.weight, self.exposure)
+        )
         outcome = Outcome(target, weight, exposure, {old.strip(): new for old, new in self.label})
         if len(set(outcome.columns)) < len(outcome.columns):
             raise InputError("--target, --weight and --exposure must name different columns")

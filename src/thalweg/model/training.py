@@ -42,7 +42,9 @@ def train(
 
     if watch:
         watch("fitting", 0, None, None)
-    options = replace(data.options, descent=replace(data.options.descent, callback=see if checkpoint or watch else None))
+    options = replace(
+        data.options, descent=replace(data.options.descent, callback=see if checkpoint or watch else None)
+    )
     with ExitStack() as connected:
         blocks = data.blocks
         if cluster is not None:

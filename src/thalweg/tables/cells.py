@@ -15,7 +15,7 @@ _GROUPED = r"^[-+]?[1-9]\d{0,2}(?:(?:[, '’]\d{3})+|(?:,\d\d)+,\d{3})(?:\.\d*)?
 
 
 def is_text(cells: pl.Series) -> bool:
-    return cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+    return isinstance(cells.dtype, pl.String | pl.Categorical | pl.Enum)
 
 
 def coded(cells: pl.Expr) -> pl.Expr:
@@ -27,7 +27,7 @@ def distinct(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
     """A column's different values as text, then a null; and for each cell, the position of its value."""
     if len(cells) <= 64:  # too few for their repeats to matter
         return pl.concat([spelled(cells), _NULL]), np.arange(len(cells))
-    if cells.dtype not in (pl.Categorical, pl.Enum):
+    if not isinstance(cells.dtype, pl.Categorical | pl.Enum):
         cells = spelled(cells).cast(pl.Categorical(pl.Categories.random()))
     known = cells.dtype.categories  # type: ignore[attr-defined]
     values = known if isinstance(known, pl.Series) else known.to_series()

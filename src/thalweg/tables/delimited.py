@@ -27,7 +27,9 @@ SAMPLE = 1 << 17
 
 class Delimited:
     def __init__(self, lines: list[str], pieces: Pieces, options: ReadOptions, origin: str) -> None:
-        self.separator, self.names, self.headed, self._before, self.notes = find_layout(lines, options, origin)
+        self.separator, self.names, self.headed, self._before, self.notes = find_layout(
+            lines, options, origin
+        )
         self._pieces, self._origin = pieces, origin
         self._decimal = DecimalMark(options.decimal, self.separator, origin)
         self._numeric: dict[str, str] | None = None
@@ -54,7 +56,11 @@ class Delimited:
         text = text.rstrip("\n")
         end = len(text.rstrip(f" \t\n{self.separator}"))
         start = text.rfind("\n", 0, end) + 1
-        if len(self.names) > 1 and (total := _TOTAL.match(text, start)) and f"\n{total[0]}" not in f"\n{text[:start]}":
+        if (
+            len(self.names) > 1
+            and (total := _TOTAL.match(text, start))
+            and f"\n{total[0]}" not in f"\n{text[:start]}"
+        ):
             note = f"skipped the last row, a total: {text[start:end][:50]!r}"
             self.notes += [note] * (note not in self.notes)
             return text[:start]
@@ -122,9 +128,13 @@ class Delimited:
                     numbers.append(row)
                 row, line = row + 1, reader.line_num
         except csv.Error:
-            raise InputError(f"{self._origin}, row {row}: a quote is opened and never closed properly") from None
+            raise InputError(
+                f"{self._origin}, row {row}: a quote is opened and never closed properly"
+            ) from None
         columns = zip(*rows, strict=True) if rows else [[]] * width
-        frame = pl.DataFrame(dict(zip(self.names, columns, strict=True)), dict.fromkeys(self.names, pl.String))
+        frame = pl.DataFrame(
+            dict(zip(self.names, columns, strict=True)), dict.fromkeys(self.names, pl.String)
+        )
         return frame.with_columns(pl.Series(ROW, numbers, pl.UInt32)), row - first_row
 
     def _fitted(self, cells: list[str], row: int) -> list[str]:
@@ -139,7 +149,9 @@ class Delimited:
             )
         return (cells + [""] * width)[:width]
 
-    def _typed(self, frame: pl.DataFrame, request: Request, commas: bool = True, final: bool = True) -> pl.DataFrame:
+    def _typed(
+        self, frame: pl.DataFrame, request: Request, commas: bool = True, final: bool = True
+    ) -> pl.DataFrame:
         """The columns asked for, as floats where they hold nothing but numbers and gaps."""
         kept = [frame[name].alias(KEPT + name) for name in request.keep]
         frame = frame[[ROW, *request.columns]]

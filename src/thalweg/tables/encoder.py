@@ -42,7 +42,7 @@ class Encoder:
         """
         schema = frame.collect_schema()
         categories = {
-            name: "category" for name, dtype in schema.items() if dtype in (pl.Categorical, pl.Enum)
+            name: "category" for name, dtype in schema.items() if isinstance(dtype, pl.Categorical | pl.Enum)
         }
 
         def passes() -> Any:

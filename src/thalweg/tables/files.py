@@ -111,7 +111,9 @@ class File:
         if start == b"PAR1":
             return Parquet(self._bytes, self.options.piece, self.origin)
         if start == b"\x28\xb5\x2f\xfd":
-            raise InputError(f"{self.origin} is compressed with zstd. Pipe it in: zstd -dc FILE | thalweg ... -")
+            raise InputError(
+                f"{self.origin} is compressed with zstd. Pipe it in: zstd -dc FILE | thalweg ... -"
+            )
         lines = self._first_lines()
         if self.options.separator is None and is_libsvm(lines):
             return Libsvm(self._pieces, self.origin)
@@ -150,7 +152,11 @@ class File:
     def _first_lines(self) -> list[str]:
         lines, size, skip = [], 0, self.options.skip or 0
         with self._text() as text:
-            while (line := self._line(text)) and len(lines) <= skip + LINES and (size < 1 << 18 or len(lines) < skip + 8):
+            while (
+                (line := self._line(text))
+                and len(lines) <= skip + LINES
+                and (size < 1 << 18 or len(lines) < skip + 8)
+            ):
                 lines.append(line.removesuffix("\n").removeprefix("\ufeff"))
                 size += len(line) * (len(lines) > skip)
         if lines and lines[0].count("\0") > len(lines[0]) / 4:
@@ -210,7 +216,9 @@ class Parquet:
             try:
                 yield pl.scan_parquet(stream if isinstance(stream, io.BufferedReader) else stream.read())
             except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-                raise InputError(f"{self._origin} can't be read as Parquet: {str(error).splitlines()[0]}") from None
+                raise InputError(
+                    f"{self._origin} can't be read as Parquet: {str(error).splitlines()[0]}"
+                ) from None
 
     def frames(self, request: Request) -> Iterator[pl.DataFrame]:
         wanted = [ROW, *dict.fromkeys([*request.columns, *request.keep])]
@@ -248,7 +256,9 @@ def _with_gaps(column: pl.Series, words: list[str]) -> pl.Series:
     elif cells.is_text(column):
         column = column.cast(pl.String)
         text = column.str.strip_chars()
-        gap = text.is_in(words) | text.cast(pl.Float64, strict=False).is_in(numbers.to_list()).fill_null(False)
+        gap = text.is_in(words) | text.cast(pl.Float64, strict=False).is_in(numbers.to_list()).fill_null(
+            False
+        )
     else:
         return column
     return column.zip_with(~gap, column.clear(1))

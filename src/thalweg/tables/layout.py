@@ -12,7 +12,9 @@ from thalweg.tables.reading import ReadOptions
 
 LINES = 200
 NO_SEPARATOR = "\x1f"
-_FIGURES = re.compile(r"[-+−($€£]{0,2}[.,]?\d[-+\d.,:/ '’%)\u00a0\u202f]*(?:[eE][-+]?\d+|T[-+\d:.Z]+| ?[$€£])?")
+_FIGURES = re.compile(
+    r"[-+−($€£]{0,2}[.,]?\d[-+\d.,:/ '’%)\u00a0\u202f]*(?:[eE][-+]?\d+|T[-+\d:.Z]+| ?[$€£])?"
+)
 _RULE = re.compile(r"[-=+|: \t]*[-=]{3}[-=+|: \t]*")
 _GAPS = frozenset(GAPS_AMONG_NUMBERS)
 
@@ -50,7 +52,10 @@ def find_layout(lines: list[str], options: ReadOptions, origin: str) -> Layout:
     names = _names(header, body, width, origin)
     start = body[0].first_line if body and width > 1 else records[first - 1].next_line if first else 0
     skipped = [record for record in records[:first] if record is not header]
-    notes = [f"skipped line {skip + record.first_line + 1}: {lines[record.first_line][:50]!r}" for record in skipped]
+    notes = [
+        f"skipped line {skip + record.first_line + 1}: {lines[record.first_line][:50]!r}"
+        for record in skipped
+    ]
     if len(notes) > 3:
         notes = [f"skipped {len(notes)} lines above the table"]
     return Layout(separator, names, header is not None, skip + start, notes)
@@ -114,7 +119,9 @@ def _header_and_first_row(
         return (records[0], 1) if options.header else (None, 0)
     full = [record.cells for record in records if len(record.cells) == width]
     late = full[len(full) // 2 :][-20:]
-    numeric = [column for column in range(width) if 2 * sum(_is_figure(row[column]) for row in late) > len(late)]
+    numeric = [
+        column for column in range(width) if 2 * sum(_is_figure(row[column]) for row in late) > len(late)
+    ]
 
     def is_data(cells: list[str]) -> bool:
         values = [cells[column] for column in numeric] if len(cells) == width else [""]
@@ -127,9 +134,17 @@ def _header_and_first_row(
 
     # The header is the line above the data with the most names. A first row with a typo has no more.
     first_data = next((at for at, record in enumerate(records) if is_data(record.cells)), len(records))
-    above = range(1 if options.skip is not None else min(first_data, 40) if numeric else min(len(records), 10))
-    at = max(above, key=lambda at: (naming(at)[0], min(naming(at)[1], width - 1 if width > 2 else width)), default=0)
-    named = at < first_data and naming(at)[0] and (bool(numeric) or not _recurs(records[at], records[at + 1 :]))
+    above = range(
+        1 if options.skip is not None else min(first_data, 40) if numeric else min(len(records), 10)
+    )
+    at = max(
+        above,
+        key=lambda at: (naming(at)[0], min(naming(at)[1], width - 1 if width > 2 else width)),
+        default=0,
+    )
+    named = (
+        at < first_data and naming(at)[0] and (bool(numeric) or not _recurs(records[at], records[at + 1 :]))
+    )
     if numeric and named and 2 * naming(at)[1] < len(numeric):
         named = False  # a title, padded with separators
     if not named:
@@ -143,7 +158,8 @@ def _header_and_first_row(
 def _recurs(record: Record, below: list[Record]) -> bool:
     """Whether most of a line's words come again in their own columns, as names would not."""
     again = sum(
-        any(other.cells[column : column + 1] == [cell] for other in below) for column, cell in enumerate(record.cells)
+        any(other.cells[column : column + 1] == [cell] for other in below)
+        for column, cell in enumerate(record.cells)
     )
     return 2 * again > len(record.cells)
 

@@ -17,7 +17,9 @@ _LINE = re.compile(r"\s*(?:[-+]?[\d.][^\s:,;]*(?:\s+qid:\d+)?(?:\s|$))?(?:\s*\d+
 def is_libsvm(lines: list[str]) -> bool:
     filled = [line for line in (line.partition("#")[0] for line in lines[:200]) if line.strip()]
     matching = [line for line in filled if _LINE.fullmatch(line)]
-    return 2 * len(matching) > len(filled) and matching[0] is filled[0] and any(":" in line for line in matching)
+    return (
+        2 * len(matching) > len(filled) and matching[0] is filled[0] and any(":" in line for line in matching)
+    )
 
 
 class Libsvm:
@@ -34,7 +36,9 @@ class Libsvm:
             lines = pl.Series("line", text.removesuffix("\n").split("\n")).to_frame().with_row_index(ROW, row)
             row += lines.height
             frame = self._parse(lines)
-            yield frame.select(ROW, *request.columns, *(pl.col(name).alias(KEPT + name) for name in request.keep))
+            yield frame.select(
+                ROW, *request.columns, *(pl.col(name).alias(KEPT + name) for name in request.keep)
+            )
 
     def _parse(self, lines: pl.DataFrame) -> pl.DataFrame:
         tidy = pl.col("line").str.replace_all(r"#.*|\sqid:\d+", "").str.replace_all(r"\s{2,}|[^\S ]", " ")
@@ -54,5 +58,7 @@ class Libsvm:
         sound = ((entries["index"] >= 0) & entries["value"].is_finite()).fill_null(False)
         if not sound.all():
             row, word = lines.select(ROW, "words").explode("words", empty_as_null=False).filter(~sound).row(0)
-            raise InputError(f"{self._origin}, row {row}: {word[:60]!r} is not index:value with a finite value")
+            raise InputError(
+                f"{self._origin}, row {row}: {word[:60]!r} is not index:value with a finite value"
+            )
         return frame

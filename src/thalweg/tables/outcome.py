@@ -46,13 +46,17 @@ class Outcome:
         words = counts.examples()
         reader = kinds.measure_in(self.target, words, "dmy")
         if isinstance(reader, Date) and not classify:
-            raise InputError(f"the target {self.target!r} holds dates. Add --classify to take them as classes")
+            raise InputError(
+                f"the target {self.target!r} holds dates. Add --classify to take them as classes"
+            )
         if words.is_empty() or (reader is None and classify is False):
             self.reader = (Boolean if boolean else Number)(self.target)
         elif reader is not None and not isinstance(reader, Date):
             self.reader = reader
         elif counts.crowded:
-            raise InputError(f"the target {self.target!r} has over {MOST_LEVELS:,} classes, which is past the limit")
+            raise InputError(
+                f"the target {self.target!r} has over {MOST_LEVELS:,} classes, which is past the limit"
+            )
         else:
             levels = kinds.one_spelling_each(words)
             # Among codes such as EU and AS, NA is one too.
@@ -86,7 +90,9 @@ class Outcome:
                 if name == self.weight:
                     chunk = chunk._replace(weight=amount)
                 else:
-                    chunk.refuse(name, (amount == 0) & (target != 0), "can't be the exposure of a target above 0")
+                    chunk.refuse(
+                        name, (amount == 0) & (target != 0), "can't be the exposure of a target above 0"
+                    )
                 dropped[f"with {what} of 0"] += int((amount == 0).sum())
                 chunk, target = chunk.where(amount > 0), target[amount > 0]
         if self.classes is not None and (target < 0).any():
@@ -114,11 +120,16 @@ class Outcome:
         if isinstance(self.reader, Category):
             text, rows = cells.distinct(column)
             found = self.reader.positions(text)
-            return found[rows].astype(float), ((found >= 0) | cells.levels(text).is_not_null().to_numpy())[rows]
+            return found[rows].astype(float), ((found >= 0) | cells.levels(text).is_not_null().to_numpy())[
+                rows
+            ]
         if cells.is_text(column):
             text, rows = cells.distinct(column)
             text = cells.filled(text)
-            values, present = self.reader.parse(text, chunk).to_numpy()[rows], text.is_not_null().to_numpy()[rows]
+            values, present = (
+                self.reader.parse(text, chunk).to_numpy()[rows],
+                text.is_not_null().to_numpy()[rows],
+            )
         else:
             values = self.reader.read(chunk)
             present = ~np.isnan(values)
@@ -128,14 +139,21 @@ class Outcome:
 
     def _unknown_labels(self, chunk: Chunk, unknown: np.ndarray) -> InputError:
         assert self.classes is not None
-        labels = cells.spelled(chunk.frame[self.target].filter(unknown)).str.strip_chars().unique().sort().to_list()
+        labels = (
+            cells.spelled(chunk.frame[self.target].filter(unknown))
+            .str.strip_chars()
+            .unique()
+            .sort()
+            .to_list()
+        )
         classes = spelled_classes(self.classes)
         pairs: Iterable[tuple[str, str]] = (
             (label, [*get_close_matches(label, classes, n=1), "CLASS"][0]) for label in labels[:5]
         )
         return InputError(
             f"{chunk.origin} has the labels {listed(labels)}, which match none of the classes "
-            f"{listed(classes)}. Map each to its class: " + " ".join(shlex.join(["--label", *pair]) for pair in pairs)
+            f"{listed(classes)}. Map each to its class: "
+            + " ".join(shlex.join(["--label", *pair]) for pair in pairs)
         )
 
 

@@ -11,5 +11,7 @@ def as_csv(frame: pl.DataFrame, header: bool = True) -> str:
 
 def _inert(text: pl.Series) -> pl.Series:
     """A spreadsheet would run a cell such as `=1+1`. After an apostrophe, it shows it."""
-    active = text.str.contains(r"^[\t\r]|^\s*(?:[=@＝＠]|[-+－＋]\s*\S)") & ~text.str.contains(r"^\s*[-+][\d.,]+(?:[eE][-+]?\d+)?\s*$")
+    active = text.str.contains(r"^[\t\r]|^\s*(?:[=@＝＠]|[-+－＋]\s*\S)") & ~text.str.contains(
+        r"^\s*[-+][\d.,]+(?:[eE][-+]?\d+)?\s*$"
+    )
     return ("'" + text).zip_with(active, text).alias(text.name) if active.any() else text
