@@ -214,7 +214,7 @@ class _Loader:
             raise InputError(
                 f"the target {name!r} has {count:,} classes or more, and the limit is {MOST_CLASSES:,}"
             )
-        if count > max(100, 0.9 * self.spool.rows):
+        if count > max(30, 0.9 * self.spool.rows):
             raise InputError(
                 f"the target {name!r} has a class of its own for nearly every row: {count:,} in all"
             )

@@ -75,6 +75,14 @@ class Names:
             )
         return found
 
+    def find_all(self, wanted: Iterable[str], origin: str = "") -> dict[str, str]:
+        """Each wanted name's column. One column can't stand for both `x` and `X`."""
+        found = {name: self.find(name, origin) for name in wanted}
+        for name, own in found.items():
+            if own != name and own in found:
+                raise InputError(f"{origin or 'the table'} has no column {name!r}, only {own!r}")
+        return found
+
 
 def listed(items: Sequence[object], most: int = 20) -> str:
     shown = ", ".join(repr(item[:60] if isinstance(item, str) else item) for item in items[:most])

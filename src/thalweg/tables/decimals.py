@@ -46,9 +46,8 @@ class DecimalMark:
 
     def _refuse_if_unclear(self, unclear: pl.Series) -> None:
         # Where commas separate cells, the decimal mark is a point. Semicolons suggest that it is not.
-        suspects = {",": [], ";": [",", "."]}.get(self.separator, [","])
-        doubtful = unclear.filter(unclear.str.contains_any(suspects))
-        if len(doubtful):
+        doubtful = unclear.filter(unclear.str.contains("[.,]" if self.separator == ";" else ","))
+        if len(doubtful) and self.separator != ",":
             raise InputError(
                 f"{self.origin}, column {unclear.name!r}: {doubtful[0]!r} could have a decimal mark or a "
                 "mark for thousands. Name the decimal mark with --decimal ',' or --decimal '.'"

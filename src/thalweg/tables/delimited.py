@@ -53,7 +53,7 @@ class Delimited:
                 yield self._typed(frame, request, commas=self.separator != "," or '"' in text)
 
     def _without_footer(self, text: str) -> str:
-        text = text.rstrip("\n")
+        text = text.rstrip("\n").removesuffix("\n```")
         end = len(text.rstrip(f" \t\n{self.separator}"))
         start = text.rfind("\n", 0, end) + 1
         if (

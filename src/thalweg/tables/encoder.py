@@ -98,8 +98,8 @@ class Encoder:
 
     def encode(self, frame: pl.DataFrame, origin: str = "") -> Rows:
         """The rows of a frame whose columns are found by name. `origin` names it in messages."""
-        names = Names(frame.columns)
-        renamed = {names.find(name, origin): name for name in self.inputs if name not in frame}
+        found = Names(frame.columns).find_all(self.inputs, origin)
+        renamed = {own: name for name, own in found.items() if own != name}
         chunk = Chunk(frame.rename(renamed) if renamed else frame, origin)
         if isinstance(self.features[0], Sparse):
             return Csr(*self.features[0].encode(chunk), len(self.names))  # type: ignore[call-arg, arg-type]

@@ -76,7 +76,8 @@ class Table:
             if name.isascii() and name.isdigit() and len(name) < 10 and 1 <= int(name) <= len(self.names):
                 return self.names[int(name) - 1]
         hint = " (read without a header; add --header if its first row is one)"
-        return names.find(name, self.origin + hint * (not self.headed))
+        notes = "".join(f" ({note})" for note in self._files[0].reader.notes)
+        return names.find(name, self.origin + notes + hint * (not self.headed))
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
         """The rows, read in another thread. The columns come under the names that they were asked by."""
@@ -180,7 +181,7 @@ class File:
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
         names = Names(self.reader.names)
-        own = {name: names.find(name, self.origin) for name in [*request.columns, *request.keep]}
+        own = names.find_all([*request.columns, *request.keep], self.origin)
         asked = {own[name]: name for name in request.columns}
         asked |= {KEPT + own[name]: KEPT + name for name in request.keep}
         gaps = self._gaps(names)

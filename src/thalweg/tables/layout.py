@@ -47,7 +47,7 @@ def find_layout(lines: list[str], options: ReadOptions, origin: str) -> Layout:
     if not records:
         raise InputError(f"{origin} has no rows")
     width = _usual_width(records)[0]
-    header, first = _header_and_first_row(records, width, separator, options)
+    header, first = _header_and_first_row(records, width, options)
     body = records[first:]
     names = _names(header, body, width, origin)
     start = body[0].first_line if body and width > 1 else records[first - 1].next_line if first else 0
@@ -113,46 +113,40 @@ def _is_figure(cell: str) -> bool:
 
 
 def _header_and_first_row(
-    records: list[Record], width: int, separator: str, options: ReadOptions
+    records: list[Record], width: int, options: ReadOptions
 ) -> tuple[Record | None, int]:
-    if options.skip is not None and options.header is not None:
-        return (records[0], 1) if options.header else (None, 0)
-    full = [record.cells for record in records if len(record.cells) == width]
-    late = full[len(full) // 2 :][-20:]
-    numeric = [
-        column for column in range(width) if 2 * sum(_is_figure(row[column]) for row in late) > len(late)
-    ]
-
-    def is_data(cells: list[str]) -> bool:
-        values = [cells[column] for column in numeric] if len(cells) == width else [""]
-        return any(values) and all(value in _GAPS or _is_figure(value) for value in values)
-
-    def naming(position: int) -> tuple[bool, int]:
-        cells = records[position].cells
-        fits = width - 1 <= len(cells) <= width + 1 and not cells[0].startswith("# ")
-        return fits and (len(cells) > 1 or width == 1), len(set(cells) - {""})
-
-    # The header is the line above the data with the most names. A first row with a typo has no more.
-    first_data = next((at for at, record in enumerate(records) if is_data(record.cells)), len(records))
-    above = range(
-        1 if options.skip is not None else min(first_data, 40) if numeric else min(len(records), 10)
-    )
-    at = max(
-        above,
-        key=lambda at: (naming(at)[0], min(naming(at)[1], width - 1 if width > 2 else width)),
-        default=0,
-    )
-    named = (
-        at < first_data and naming(at)[0] and (bool(numeric) or not _recurs(records[at], records[at + 1 :]))
-    )
-    if numeric and named and 2 * naming(at)[1] < len(numeric):
-        named = False  # a title, padded with separators
-    if not named:
-        at = first_data if numeric and first_data < len(records) and options.skip is None else at
-    if not (named or _counts_columns(records[at].cells) if options.header is None else options.header):
+    numeric = _numeric_columns(records, width)
+    data = (at for at, record in enumerate(records) if _is_data(record.cells, numeric, width))
+    first_data = next(data, len(records))
+    # The header is the first line with a name for each column, or else with the most. Titles have fewer.
+    above = range(min(first_data, 1 if options.skip is not None else 40 if numeric else 10))
+    at = max(above, key=lambda at: _count_names(records[at].cells, width), default=0)
+    names = _count_names(records[at].cells, width) if above else 0
+    named = 2 * names >= len(numeric) if numeric else not _recurs(records[at], records[at + 1 :])
+    if not (names and named) and options.skip is None and first_data < len(records):
+        at = first_data
+    headed = bool(names and named) or _counts_columns(records[at].cells)
+    if not (headed if options.header is None else options.header):
         return None, at
     units = at + 2 == first_data and _holds_units(records[at + 1].cells, numeric, width)
     return records[at], at + 1 + units
+
+
+def _numeric_columns(records: list[Record], width: int) -> list[int]:
+    full = [record.cells for record in records if len(record.cells) == width]
+    late = full[len(full) // 2 :][-20:]
+    return [column for column in range(width) if 2 * sum(_is_figure(row[column]) for row in late) > len(late)]
+
+
+def _is_data(cells: list[str], numeric: list[int], width: int) -> bool:
+    values = [cells[column] for column in numeric] if len(cells) == width else []
+    return any(values) and all(value in _GAPS or _is_figure(value) for value in values)
+
+
+def _count_names(cells: list[str], width: int) -> int:
+    """A name may be missing over an index, and one over the empty column that a last separator makes."""
+    fits = abs(len(cells) - width) <= 1 and (len(cells) > 1 or width == 1)
+    return min(len(set(cells) - {""}), max(2, width - 1)) if fits else 0
 
 
 def _recurs(record: Record, below: list[Record]) -> bool:
@@ -171,8 +165,10 @@ def _counts_columns(cells: list[str]) -> bool:
 
 
 def _holds_units(cells: list[str], numeric: list[int], width: int) -> bool:
-    words = [cells[column] for column in numeric if cells[column] not in _GAPS] if len(cells) == width else []
-    return len(words) > 1 and not any(word[0].isdigit() for word in words)
+    """Whether this line has no number at all, and so can't be a row with a typo."""
+    if len(cells) != width or any(cell[:1].isdigit() or _is_figure(cell) for cell in cells):
+        return False
+    return sum(cells[column] not in _GAPS for column in numeric) > 1 or 2 * cells.count("") > width
 
 
 def _names(header: Record | None, body: list[Record], width: int, origin: str) -> list[str]:

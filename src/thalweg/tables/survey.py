@@ -200,7 +200,10 @@ class Survey:
             return None, f"left out: an identifier or free text, with {count:,} different values"
         merged = column.counts.table().height - count
         note = f"category: {count:,} {'levels' if count > 1 else 'level'}" + ", and one for gaps" * gaps
-        return Category(column.name, levels, gaps), note + "; letter case ignored" * (merged > 0)
+        note += "; letter case ignored" * (merged > 0)
+        if dotted := {level + "." for level in levels} & set(levels):
+            note += f"; {min(dotted)!r} and {min(dotted)[:-1]!r} are two of them"
+        return Category(column.name, levels, gaps), note
 
     def _crowded(self, column: Column) -> Choice:
         counts = pl.DataFrame(
