@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from thalweg.auto.costs import Plan
-from thalweg.auto.inverses import Exact, Sketch
+from thalweg.auto.inverses import Exact, Rows, Sketch
 from thalweg.objectives.hessian import Arrow, arrows, hessian_times, softmax_hessian
 from thalweg.objectives.linear import LinearObjective
 
@@ -40,8 +40,14 @@ class Curvature:
         if plan.kind == "sketch":
             self._sketch = Sketch(measured, columns, objective.penalty.ridge, objective.blocks.width)
             return
+        rounding = 4e-16 * np.abs(np.append(objective.scaling.centre, 0)) * objective.scaling.factor
         for chosen, arrow in zip(groups, measured, strict=True):
-            self._parts.append((chosen, Exact(arrow, partial(self._times, chosen), self.share < 1)))
+            rows = Rows(
+                partial(self._times, chosen),
+                rounding[chosen // outputs],
+                sample.blocks is not objective.blocks,
+            )
+            self._parts.append((chosen, Exact(arrow, rows)))
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         """The gradient divided by the curvature."""

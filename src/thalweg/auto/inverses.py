@@ -1,6 +1,7 @@
 """Two ways to divide a gradient by the curvature: exactly, and by a sketch of it."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -8,21 +9,31 @@ from scipy.linalg import lapack
 from thalweg.objectives.hessian import Arrow
 
 DOUBTFUL = 1e-9  # a relative pivot below this may be rounding in the Hessian's sums
-DEPENDENT = 1e-13**2  # a relative singular value of 1e-13
+DEPENDENT = 1e-13  # a relative singular value
 
 
 class TooFewRows(Exception):
     """A sample of the rows misses a direction that the other rows curve in."""
 
 
+class Rows(NamedTuple):
+    """A way back to the data, for what the Hessian's sums can't tell."""
+
+    times: Callable[[np.ndarray], np.ndarray]
+    """The Hessian times some vectors, worked out on all the rows."""
+    rounding: np.ndarray
+    """Of each column's stored values, against its scale. A shifted copy of a column differs by this."""
+    more_than_measured: bool
+
+
 class Exact:
     """The inverse of a Hessian whose tail is diagonal, as the levels of one category are.
 
     The tail is eliminated and the head is factorised. Directions too flat for the factorisation to see
-    are measured again by `times`, which multiplies by the Hessian on the rows themselves.
+    are measured again on the rows themselves.
     """
 
-    def __init__(self, arrow: Arrow, times: Callable[[np.ndarray], np.ndarray], sampled: bool) -> None:
+    def __init__(self, arrow: Arrow, rows: Rows) -> None:
         self._head = head = arrow.products.shape[1]
         self._size = np.sqrt(np.where(arrow.diagonal > 0, arrow.diagonal, 1))
         reduced, cross = arrow.products[:head], arrow.products[head:]
@@ -43,7 +54,7 @@ class Exact:
                     self._factor, factor[rank:, :rank].T, lower=True, trans=1
                 )[0]
             doubts /= self._size[:head, None]
-            self._settle(np.vstack([doubts, -self._lean @ doubts]), times, sampled)
+            self._settle(np.vstack([doubts, -self._lean @ doubts]), rows)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         """For one or several gradients, as columns."""
@@ -59,26 +70,28 @@ class Exact:
             solution += self._flat @ (self._flat.T @ gradient)
         return solution
 
-    def _settle(self, doubts: np.ndarray, times: Callable[[np.ndarray], np.ndarray], sampled: bool) -> None:
+    def _settle(self, doubts: np.ndarray, rows: Rows) -> None:
         """Sort the doubtful directions into `_flat`, which have unit curvature, and `null`."""
         doubts = doubts / np.linalg.norm(doubts * self._size[:, None], axis=0)
+        noise = (self._size * np.maximum(DEPENDENT, rows.rounding))[:, None]
         for _ in range(12):
-            if not doubts.size:
-                break
-            product = times(doubts)
-            if np.abs(np.einsum("ij,ij->j", doubts, product)).max() < DEPENDENT:
-                break
+            product = rows.times(doubts)
             curvature, turn = np.linalg.eigh(doubts.T @ product)
-            if sampled and curvature[-1] > DOUBTFUL**2:
-                raise TooFewRows
             doubts, product = doubts @ turn, product @ turn
+            seen = curvature > np.square(doubts * noise).sum(axis=0)
+            if not seen.any():
+                break
+            if rows.more_than_measured and curvature[seen][-1] > DOUBTFUL**2:
+                raise TooFewRows
             # A direction may only seem to curve because rounding mixed known ones into it.
             mixed_in = self.solve(product)
-            real = np.einsum("ij,ij->j", mixed_in, product) < 1e-2 * curvature
-            real &= curvature > max(DEPENDENT, 1e-6 * curvature[-1])
+            real = seen & (np.einsum("ij,ij->j", mixed_in, product) < 1e-2 * curvature)
+            real &= curvature > 1e-6 * curvature[seen][-1]
             doubts -= mixed_in
             self._flat = np.hstack([self._flat, doubts[:, real] / np.sqrt(curvature[real])])
             doubts = doubts[:, ~real]
+            if real.all():
+                break
         self.null = doubts
 
 

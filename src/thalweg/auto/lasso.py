@@ -43,7 +43,7 @@ class WorkingSet:
         if len(chosen) > room:
             chosen = np.sort(chosen[np.argpartition(-eagerness[chosen], room)[:room]])
         if not len(chosen):
-            return Step(np.zeros(point.theta.shape), 0.0, 1.0, point.theta)
+            return Step(np.zeros(point.theta.shape), 0.0, 1.0, point.theta, self.of_intercepts)
         plan = self._plan(objective, chosen)
         if len(chosen) > LARGEST_DENSE or plan.cost > (20 + self._steps) * self._costs.one_pass + 2e7:
             return self._within_signs(objective, point, measure)
@@ -63,7 +63,11 @@ class WorkingSet:
         complete = np.isin(wanted, chosen, assume_unique=True).all()
         # Columns outside the set may yet want in, hence the wide margin.
         return Step(
-            direction.reshape(point.theta.shape), slope, 100 / self._share if complete else np.inf, self._at
+            direction.reshape(point.theta.shape),
+            slope,
+            100 / self._share if complete else np.inf,
+            self._at,
+            self.of_intercepts,
         )
 
     def moved(self, old: Point, new: Point) -> None:
@@ -72,6 +76,10 @@ class WorkingSet:
             self._age += 1
             step = new.theta - old.theta
             self._secants.add(step, (new.gradient - old.gradient) * (step != 0))
+
+    def forget(self) -> None:
+        self._secants.forget()
+        self._left, self._diagonal = -1.0, None
 
     def _slope_along(self, direction: np.ndarray, theta: np.ndarray, gradient: np.ndarray) -> float:
         return float(gradient @ direction + self._l1 @ (np.abs(theta + direction) - np.abs(theta)))
@@ -128,7 +136,7 @@ class WorkingSet:
             direction = np.where((theta + direction) * signs < 0, -theta, direction)
             if (slope := float(steepest @ direction)) < 0.25 * (steepest @ proposal):
                 break
-        return Step(direction.reshape(point.theta.shape), slope, 1e6, None)
+        return Step(direction.reshape(point.theta.shape), slope, 1e6, None, self.of_intercepts)
 
 
 def minimise_quadratic(

@@ -3,18 +3,21 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from thalweg.auto.costs import Costs
-from thalweg.auto.gaps import DualityGap
 from thalweg.auto.lasso import WorkingSet
+from thalweg.auto.proof import Proof
 from thalweg.auto.steering import QuasiNewton, Steering, Step
 from thalweg.descent.driver import Burst
 from thalweg.descent.run import Ending, Verdict
 from thalweg.objectives.linear import LinearObjective, Point
 
-EXACT_FIT = 1e-12  # of the intercept-only objective
+SHARPEN = 4  # each stage's blur, over the next one's
+POLISHING_STEPS = 60
+OUTGROW = 1.0
 
 
 class LinearDescent:
@@ -23,76 +26,94 @@ class LinearDescent:
     def __init__(
         self, objective: LinearObjective, tol: float | None, start: np.ndarray | None = None
     ) -> None:
-        self.tol = tol or objective.kind.tolerance
+        self._objective, self._start, self._tol = objective, start, tol or objective.kind.tolerance
         self.evaluations = 0
-        self.floor = -np.inf
-        """The optimum is proven to be no lower than this."""
-        self._objective, self._start = objective, start
         self._level = objective.level()
-        self.baseline = objective.constant_loss(self._level[-1])
+        self._last_stage: np.ndarray | None = None
         if objective.kind.cornered or objective.kind.setting == "delta":
-            self._objective = replace(objective, blur=self._first_blur())
-        costs = Costs(self._objective)
+            miss = objective.typical_miss(self.baseline)
+            if objective.kind.cornered or miss > 10 * objective.shape:
+                self._objective = objective = replace(objective, blur=miss / 2)
+        costs = Costs(objective)
         self._polishes = tol == 0 or (tol is None and costs.small)
         self._steering: Steering = (WorkingSet if objective.penalty.l1.size else QuasiNewton)(
-            self._objective, costs
+            objective, costs
         )
-        self._duality = DualityGap(objective)
-        self._may_escape = objective.penalty.absent and (
-            objective.kind.link == "logit"
-            or (objective.kind.link == "log" and objective.summary.target_range[0] == 0)
-        )
-        self._escapes = 0
 
     @property
     def name(self) -> str:
         return f"auto: {self._steering.name}"
 
+    @cached_property
+    def baseline(self) -> float:
+        """The objective with no coefficients."""
+        return self._objective.constant_loss(self._level[-1])
+
+    @cached_property
+    def proof(self) -> Proof:
+        return Proof(self._objective, self._tol, self.baseline)
+
     def descend(self, budget: int) -> Iterator[Burst | Ending]:
-        for nit, report in enumerate(self.points(budget)):
-            if isinstance(report, Ending):
-                yield report
-            else:
+        for nit, report in enumerate(self._points(budget)):
+            if isinstance(report, Point):
                 x = self._objective.flat(self._objective.scaling.coefficients(report.theta))
                 yield Burst.single(nit, report.loss, x)
+            else:
+                yield report
 
     def solve(self) -> tuple[Point, Ending]:
         """The whole descent, where nobody watches it."""
-        point, ending = deque(self.points(self.budget), maxlen=2)
+        point, ending = deque(self._points(self.budget), maxlen=2)
         assert isinstance(point, Point) and isinstance(ending, Ending)
         return point, ending
 
-    def points(self, budget: int) -> Iterator[Point | Ending]:
-        """The start, at most `budget` better points, and the ending."""
+    def roughly(self, tol: float) -> np.ndarray:
+        """Near the optimum, with no proof."""
+        point: Point | None = self._first_point()
+        while point is not None and self.evaluations < 300:
+            theta, step = point.theta, self._steering.step(self._objective, point, False)
+            if _blurring(point) > tol * point.value and self._has_outgrown_blur(point, step):
+                point = self._sharpen(point, step)
+            elif -step.slope < tol * point.value:
+                return theta + step.direction
+            else:
+                point = self._search(point, step)
+        return theta
+
+    def _points(self, budget: int) -> Iterator[Point | Ending]:
+        """The start, the best point after each of at most `budget` steps, and the ending."""
         point, nit = self._first_point(), 0
         if self._start is None and point.theta is not self._level:
             yield point._replace(theta=self._level, loss=self.baseline)
             nit = 1
         yield (best := point)
-        measure, spare, before = False, 60, -np.inf
+        proof, measure, spare, last_slope = self.proof, False, POLISHING_STEPS, -np.inf
         while True:
             step = self._steering.step(self._objective, point, measure)
-            measured, measure = measure or step.measured_at is point.theta, self._prove(point, step)
-            if ending := self._escape(point):
-                break
-            proven = self._is_near(best)
+            fresh = measure or step.measured_at is point.theta
+            measure = proof.learn(self._objective, point, step)
+            proven, ending = proof.holds(best.loss), proof.unbounded(point.loss)
             spare -= proven
-            if nit == budget or (proven and (not spare or self._is_polished(point, step, before))):
-                break
-            if self._has_outgrown_blur(point, step):
-                self._sharpen()
-                point, measure, before = self._at(point.theta), False, -np.inf
-                continue
             if measure and not proven:
                 continue
-            new = self._search(point, step)
-            if new is None:
-                if proven or measured:
-                    break
+            if (
+                ending
+                or nit == budget
+                or (proven and (not spare or self._is_polished(point, step, last_slope)))
+            ):
+                break
+            if self._has_outgrown_blur(point, step) and (
+                proven or _blurring(point) > self._tol * point.loss / 2
+            ):
+                point = self._sharpen(point, step)
+            elif new := self._search(point, step):
+                point = new
+            elif proven or fresh:
+                break
+            else:
                 measure = True
                 continue
-            self._steering.moved(point, new)
-            nit, before, point = nit + 1, step.slope, new
+            nit, last_slope = nit + 1, step.slope
             # Rounding hides the last gains. Under a blur, though, the objective itself may truly rise.
             if point.loss <= best.loss * (1 + 1e-9) or not self._objective.blur:
                 best = point
@@ -104,178 +125,99 @@ class LinearDescent:
         return self._objective.at(theta)
 
     def _first_point(self) -> Point:
-        """The given start; else the optimum of a sample, which saves the first few passes; else the level."""
+        """The given start; else the optimum of a sample, which saves the first passes; else the level."""
         objective, sample = self._objective, self._steering.sample
         if self._start is not None:
             point = self._at(self._start)
-            if point.loss < 1e6 * self.baseline:
+            if np.isfinite(point.value + point.gradient.sum()):
                 return point
             self._start = None
         if sample is not None and objective.loss != "squared":
-            # A ridge worth one row keeps the sample's chance separations finite.
-            ridge = (
-                np.append(1 / np.maximum(objective.scaling.factor[:-1], 1e-100) ** 2, 0) / sample.blocks.rows
-            )
+            # A ridge worth a fraction of a row keeps the sample's chance separations finite.
+            factor = objective.scaling.factor[:-1]
+            ridge = np.append(1 / np.where(factor > 0, factor, 1) ** 2, 0) / (10 * sample.blocks.rows)
+            ridge *= objective.typical_curvature(self.baseline)
             if objective.penalty.ridge.size:
-                ridge = np.maximum(0.1 * ridge, objective.user_penalty.ridge)
+                ridge = np.maximum(ridge, objective.user_penalty.ridge)
             sample = replace(sample, user_penalty=sample.user_penalty._replace(ridge=ridge))
             point = self._at(LinearDescent(sample, None).roughly(3e-3))
             if point.loss < self.baseline:
                 return point
-        return self._at(self._level)
-
-    def roughly(self, tol: float) -> np.ndarray:
-        """Near the optimum, with no proof."""
-        point = self._first_point()
-        for _ in range(200):
-            step = self._steering.step(self._objective, point, False)
-            if point.hidden > tol * point.value and self._has_outgrown_blur(point, step):
-                self._sharpen()
-                point = self._at(point.theta)
-                continue
-            if -step.slope < tol * point.value:
-                return point.theta + step.direction
-            if (new := self._search(point, step)) is None:
-                break
-            self._steering.moved(point, new)
-            point = new
-        return point.theta
+        point = self._at(self._level)
+        vars(self).setdefault("baseline", point.loss)
+        return point
 
     def _search(self, point: Point, step: Step) -> Point | None:
-        """A lower point along the step: the whole step if it will do."""
-        if not -np.inf < step.slope < 0:
-            return None
-        length, l1 = 1.0, self._objective.penalty.l1.size
-        of_penalty = step.slope - np.vdot(point.gradient, step.direction) if l1 else 0.0
-        for _ in range(60):
+        """A lower point along the step: the whole step, if that will do."""
+        of_l1 = (
+            step.slope - np.vdot(point.gradient, step.direction) if self._objective.penalty.l1.size else 0.0
+        )
+        length = 1.0
+        while 1e-28 * point.value < -length * step.slope < np.inf:
             new = self._at(point.theta + (step.direction if length == 1 else length * step.direction))
-            rise, slope = new.value - point.value, np.vdot(new.gradient, step.direction) + of_penalty
+            rise, slope = new.value - point.value, np.vdot(new.gradient, step.direction) + of_l1
             # Where rounding hides the change in the value, the slope still tells.
-            unseen = abs(rise) <= 1e-11 * point.value + 1e-30 * self.baseline
+            hidden = abs(rise) <= 1e-11 * point.value
             if np.isfinite(slope) and (
-                rise <= 1e-4 * length * step.slope or (unseen and slope <= -0.5 * step.slope)
+                slope <= -step.slope / 2 if hidden else rise <= 1e-4 * length * step.slope
             ):
+                self._steering.moved(point, new)
                 return new
-            if unseen and length < 1e-3 or -length * step.slope < 1e-24 * point.value:
-                return None
+            if hidden and length < 1e-3:
+                break
             length *= _shorter(length * step.slope, rise, length * slope)
         return None
 
-    def _prove(self, point: Point, step: Step) -> bool:
-        """Raise `floor` where possible. True if only a fresh measure of the curvature stands in the way."""
-        objective, allowed = self._objective, self.tol * point.loss
-        lowest = point.value - point.hidden
-        if not self._may_escape:
-            self.floor = max(self.floor, 0.0)
-        if -step.slope > 4 * allowed or self._is_near(point):
-            return False
-        self.floor = max(self.floor, lowest - self._duality.at(point, self._steering.of_intercepts))
-        gap = -step.slope * step.doubt if step.slope < 0 else 0.0 if step.doubt < np.inf else np.inf
-        if self._is_near(point) or point.loss - lowest + gap > allowed:
-            return False
-        # The step's promise holds only as far as the curvature stays what it was measured to be.
-        reach = objective.reach()
-        if reach < np.inf:
-            if objective.largest_move(step.direction, reach / 4) > reach / 4:
-                self._escapes += step.measured_at is point.theta and -step.slope < 1e-13 * point.value
-                return step.measured_at is not None and step.measured_at is not point.theta
-            if (
-                step.measured_at is not None
-                and objective.move_bound(point.theta - step.measured_at) > reach / 2
-            ):
-                return True
-        self.floor = max(self.floor, lowest - gap)
-        return False
-
-    def is_near(self, loss: float, tol: float) -> bool:
-        """Whether a loss is proven to be within `tol` of the optimum."""
-        exact_fit = self.floor >= 0 and loss <= EXACT_FIT * self.baseline + self._objective.rounding()
-        return exact_fit or loss - self.floor <= tol * self.floor
-
-    def _is_near(self, point: Point) -> bool:
-        return self.is_near(point.loss, self.tol)
-
-    def _is_polished(self, point: Point, step: Step, before: float) -> bool:
+    def _is_polished(self, point: Point, step: Step, last_slope: float) -> bool:
         if not self._polishes:
             return True
         if self._objective.blur:
-            return point.loss - point.value + point.hidden - step.slope < 1e-10 * point.loss
-        stuck = (
-            step.measured_at is not None and -step.slope < 1e-14 * self.baseline and step.slope < before / 4
-        )
+            return _blurring(point) - step.slope < 1e-10 * point.loss or point.loss < 1e-20 * self.baseline
+        stuck = step.measured_at is not None and -1e-14 * self.baseline < step.slope < last_slope / 4
         return stuck or -step.slope <= 1e-26 * point.value
-
-    def _first_blur(self) -> float:
-        objective = self._objective
-        miss = objective.typical_miss(self.baseline)
-        return miss / 2 if objective.kind.cornered or miss > 10 * objective.shape else 0.0
 
     def _has_outgrown_blur(self, point: Point, step: Step) -> bool:
         """Whether the blur now hides more than further steps could gain."""
-        if not self._objective.blur:
-            return False
-        hidden = point.loss - point.value + point.hidden
-        if not self._objective.kind.cornered:
-            return -step.slope < 0.1 * point.hidden
-        enough = hidden < 0.5 * self.tol * point.loss and not self._is_near(point)
+        blur = self._objective.blur
         return (
-            not enough and -step.slope < OUTGROW[0] * hidden and self._objective.blur > 1e-16 * self.baseline
+            blur > 1e-16 * self._objective.typical_miss(self.baseline)
+            and -step.slope < OUTGROW * _blurring(point)
+            if blur
+            else False
         )
 
-    def _sharpen(self) -> None:
-        objective = self._objective
-        blur = objective.blur / OUTGROW[1]
+    def _sharpen(self, point: Point, step: Step) -> Point:
+        """Go on to a narrower blur. The optimum moves in proportion to it, so extend the last stage's move."""
+        objective, blur = self._objective, self._objective.blur / SHARPEN
         self._objective = replace(
-            objective, blur=blur if objective.kind.cornered or blur > objective.shape else 0.0
+            objective, blur=blur if objective.kind.cornered or blur > objective.shape / 2 else 0
         )
-
-    def _escape(self, point: Point) -> Ending | None:
-        """The ending, if the loss has been seen to fall for ever."""
-        objective = self._objective
-        if not self._may_escape:
-            return None
-        # A loss this low leaves no room for one row on the wrong side.
-        parted = (
-            objective.kind.classifies and point.loss * objective.weight < 0.1 * objective.summary.lightest
-        )
-        if not (parted or self._escapes >= 3 or point.loss < 1e-20 * self.baseline):
-            return None
-        cause = "some combination of the columns is high only where the target is 0"
-        if objective.kind.classifies:
-            cause = "the columns separate the classes" + ("" if parted else ", at least on some of the rows")
-        alpha = "auto" if objective.kind.classifies else float(f"{1 / objective.weight:.1g}")
-        return Ending(
-            Verdict.UNBOUNDED,
-            f"unbounded: {cause}, so the loss (now {point.loss:.4g}) keeps falling as the coefficients grow "
-            f"without end. A ridge keeps them finite. Try alpha={alpha!r}",
-            {"alpha": alpha},
-        )
+        stay, before = self._at(point.theta), self._last_stage
+        self._last_stage = reached = point.theta + step.direction
+        self._steering.forget()
+        ahead = self._at(reached if before is None else reached + (reached - before) / SHARPEN)
+        return ahead if ahead.value < stay.value else stay
 
     def _ending(self, point: Point, step: Step, nit: int, out_of_steps: bool) -> Ending:
-        if self._is_near(point):
-            return converged(f" in {nit} step{'s' * (nit != 1)}", point.loss, self.floor, self.tol)
+        if self.proof.holds(point.loss):
+            return self.proof.converged(point.loss, self._tol, f" in {nit} step{'s' * (nit != 1)}")
         left = f"the loss is {point.loss:.7g}, and the next step promised {abs(step.slope) / 2:.2g} less"
         if out_of_steps:
-            more = max(10 * nit, 100)
-            return Ending(
-                Verdict.TOO_SLOW,
-                f"too_slow: max_iter={nit} ran out before the optimum was confirmed; {left}. Try max_iter={more}",
-                {"max_iter": more},
+            more = max(10 * nit, 1000)
+            message = (
+                f"too_slow: {nit} steps were too few to confirm the optimum; {left}. Try max_iter={more}"
             )
+            return Ending(Verdict.TOO_SLOW, message, {"max_iter": more})
         return Ending(
             Verdict.STALLED,
-            f"stalled at step {nit}: {left}, but rounding hides any gain, so an optimum within tol={self.tol:g} "
-            "can't be confirmed. Columns that nearly copy each other cause this: drop one, or give alpha a value",
+            f"stalled at step {nit}: {left}, but rounding hides any gain, so the optimum can't be confirmed "
+            f"to tol={self._tol:g}. Columns that nearly copy each other do this: drop one, or set alpha",
         )
 
 
-def converged(when: str, loss: float, floor: float, tol: float) -> Ending:
-    how = (
-        f"is within {tol:g} of the optimum, relatively"
-        if loss - floor <= tol * floor
-        else "means an exact fit"
-    )
-    return Ending(Verdict.CONVERGED, f"converged{when}: the loss, {loss:.7g}, {how}")
+def _blurring(point: Point) -> float:
+    """How far the objective would be from its optimum, at most, if this were the blurred optimum."""
+    return point.loss - point.value + point.hidden
 
 
 def _shorter(slope: float, rise: float, far_slope: float) -> float:
@@ -284,7 +226,4 @@ def _shorter(slope: float, rise: float, far_slope: float) -> float:
         return 0.01
     by_slopes = slope / (slope - far_slope) if far_slope > 0 else 0.5
     by_values = slope / (2 * (slope - rise)) if rise > slope else 0.5
-    return min(max(min(by_slopes, by_values), 0.1 if rise < -1e6 * slope else 0.01), 0.5)
-
-
-OUTGROW = [1.0, 5]
+    return min(max(min(by_slopes, by_values), 0.1 if rise > -1e6 * slope else 0.001), 0.5)

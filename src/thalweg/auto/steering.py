@@ -20,19 +20,22 @@ class Step(NamedTuple):
     """The objective can fall by at most this many times −slope, if the curvature stays as measured."""
     measured_at: np.ndarray | None
     """Where the curvature was measured, or None if it is only sketched."""
+    of_intercepts: np.ndarray
+    """The curvature in each intercept."""
 
 
 class Steering(Protocol):
     name: str
     sample: LinearObjective | None
     """The rows that the curvature is measured on, where they are not all."""
-    of_intercepts: np.ndarray
-    """The curvature in each intercept."""
 
     def step(self, objective: LinearObjective, point: Point, measure: bool) -> Step:
         """Where to go from `point`. With `measure`, the curvature is measured there afresh."""
 
     def moved(self, old: Point, new: Point) -> None: ...
+
+    def forget(self) -> None:
+        """The objective has changed, so what past steps revealed is void."""
 
 
 class QuasiNewton:
@@ -63,7 +66,7 @@ class QuasiNewton:
             self._measure(objective, point)
         step = self._step(point)
         if self._curvature is not None and self._curvature.exact and self._age:
-            left = step.slope / self._slope
+            left = step.slope / self._slope if -np.inf < self._slope < 0 else 1.0
             near = -step.slope < 1e-3 * point.value or objective.loss == "squared"
             if self.sample and self._age == 1 and left > 0.2 and near:
                 self._widen(objective)
@@ -79,12 +82,17 @@ class QuasiNewton:
         self._steps += 1
         self._age += 1
 
+    def forget(self) -> None:
+        self._secants.forget()
+        self._value = self._slope = -np.inf
+        self._age = max(self._age, 1000)
+
     def _is_outdated(self, point: Point) -> bool:
         """A rough curvature is renewed only while the loss is still changing much."""
         if self._curvature is None or self._curvature.exact:
             return False
         paid = self._age * self._costs.one_pass >= self._plan.cost
-        return paid and abs(point.value - self._value) > OUT[0] * self._value and not self._constant
+        return paid and abs(point.value - self._value) > OUT[0] * point.value and not self._constant
 
     def _is_worth_measuring(self, objective: LinearObjective, left: float) -> bool:
         if self._constant and self._curvature is not None and self._measured_on is self.sample:
@@ -102,10 +110,10 @@ class QuasiNewton:
         if (idle := curvature.idle_part(point.theta + direction)) is not None:
             direction -= idle
         if not curvature.exact:
-            return Step(direction, slope, 1e6, None)
+            return Step(direction, slope, 1e6, None, curvature.of_intercepts)
         newton = float(np.vdot(curvature.solve(point.gradient), point.gradient)) if self._secants else -slope
         doubt = max(1, newton / -slope if slope else 1) / curvature.share
-        return Step(direction, slope, doubt, curvature.theta)
+        return Step(direction, slope, doubt, curvature.theta, curvature.of_intercepts)
 
     def _measure(self, objective: LinearObjective, point: Point) -> None:
         # Under a ridge, rows that are all but certain add nothing worth their cost.

@@ -16,7 +16,7 @@ def squared(y: float, z: float, shape: float, blur: float) -> Terms:
 
 
 def huber(y: float, z: float, delta: float, blur: float) -> Terms:
-    miss, width = abs(z - y), max(delta, blur)
+    miss, width = abs(z - y), delta + blur
     if miss <= width:
         return 0.5 * miss * miss * delta / width, (z - y) * delta / width, delta / width
     # The line has no curvature. A trace of one keeps Newton's step finite.

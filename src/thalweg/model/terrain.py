@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from thalweg.auto.linear import LinearDescent, converged
+from thalweg.auto.linear import LinearDescent
 from thalweg.descent.history import History
 from thalweg.descent.run import Ending, Verdict
 from thalweg.descent.terrain import Leg, Walker
@@ -95,13 +95,13 @@ class LinearTerrain:
         descent, best, ending = self._optimum
         if ending.verdict == Verdict.UNBOUNDED:
             return ending if last_chance or loss - best.loss < 0.01 * descent.baseline else None
-        if not descent.is_near(loss := self.loss(theta) if last_chance else loss, self._tol):
+        if not descent.proof.holds(loss := self.loss(theta) if last_chance else loss, self._tol):
             return None
         gap, self._gap = self._gap, loss - best.loss
         still_gaining = 1e-14 * best.loss + 1e-24 * descent.baseline < self._gap < gap / 4
         if still_gaining and self._small and self._options.descent.tol is None and not last_chance:
             return None
-        return converged("", loss, descent.floor, self._tol)
+        return descent.proof.converged(loss, self._tol)
 
     def floor(self, theta: np.ndarray) -> float | None:
         return self._optimum[1].loss if self._is_worth_solving(theta) else None

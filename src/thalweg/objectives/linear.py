@@ -142,7 +142,7 @@ class LinearObjective:
         """About how far a prediction can move before the loss's curvature there changes much."""
         if self.loss == "squared":
             return np.inf
-        return self.blur or (self.shape if self.kind.setting == "delta" else 1.0)
+        return self.blur + self.shape if self.kind.setting == "delta" else self.blur or 1.0
 
     def typical_miss(self, loss: float) -> float:
         """About how far predictions are from their targets, where the mean loss is `loss`."""
