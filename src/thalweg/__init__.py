@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from thalweg import plot as plot
+    from thalweg.curves import curve_fit as curve_fit
     from thalweg.descent.rules import AdaGrad as AdaGrad
     from thalweg.descent.rules import Adam as Adam
     from thalweg.descent.rules import Momentum as Momentum
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from thalweg.estimators import Classifier as Classifier
     from thalweg.estimators import Regressor as Regressor
     from thalweg.estimators import load as load
+    from thalweg.minimizer import minimize as minimize
     from thalweg.views.report import report as report
 
 __version__ = "0.1.0"
@@ -37,6 +39,8 @@ _HOMES = {
     "Run": "descent.run",
     "Verdict": "descent.run",
     "load": "estimators",
+    "curve_fit": "curves",
+    "minimize": "minimizer",
     "report": "views.report",
 }
 __all__ = [*_HOMES, "plot"]

@@ -98,6 +98,12 @@ class Run:
     def success(self) -> bool:
         return self.verdict == Verdict.CONVERGED
 
+    @property
+    def parameters(self) -> dict[str, float]:
+        """`x` by name."""
+        names = self.names or [f"x[{index}]" for index in range(len(self.x))]
+        return dict(zip(names, self.x.tolist(), strict=True))
+
     def __repr__(self) -> str:
         return (
             f"{self.message}\n"

@@ -1,0 +1,96 @@
+"""`method="auto"` for a function: stride until the steps are small, inspect, and go on if that finds a way."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from thalweg.auto.functions.gauss_newton import GaussNewton
+from thalweg.auto.functions.inspection import Finding, Inspector
+from thalweg.auto.functions.line_search import BOTTOMLESS, FAR, FallsForEver
+from thalweg.auto.functions.quasi_newton import QuasiNewton
+from thalweg.auto.functions.scales import find_scales
+from thalweg.descent.driver import Burst
+from thalweg.descent.run import Ending, Verdict
+from thalweg.objectives.function import Function, Point, Squares
+
+TOLERANCE = 1e-6
+RUN_OFF = 1e12  # a variable that has grown by this factor, and is still not at a minimum
+
+
+class Automatic:
+    name = "auto"
+
+    def __init__(self, function: Function, start: np.ndarray, tol: float | None) -> None:
+        self.function, self.start, self.tol = function, start, tol or TOLERANCE
+        self.budget = 5000 + 200 * min(len(start), 500)
+        self._marks: list[float] = []
+
+    @property
+    def evaluations(self) -> int:
+        return self.function.evaluations
+
+    def descend(self, budget: int) -> Iterator[Burst | Ending]:
+        function = self.function
+        at = function.point(self.start)
+        yield Burst.single(0, at.f, at.x)
+        at, scale = (
+            find_scales(function, at) if self.start is function.box.start else (at, function.box.span(at.x))
+        )
+        strider = GaussNewton(function) if isinstance(function, Squares) else QuasiNewton(function, scale)
+        self.name, inspector = strider.name, Inspector(function, self.tol)
+        near, nit = max(self.tol, 3e-3), 0
+        while True:
+            self._marks.append(at.f)
+            try:
+                better = strider.advance(at, near)
+                finding = (
+                    Finding(better) if better else inspector.inspect(at, strider.diagonal(), 100 + 3 * nit)
+                )
+            except FallsForEver as fall:
+                yield self._unbounded(at, fall.args[0] - at.x)
+                return
+            if finding.at.x is not at.x and nit < budget:
+                nit, at = nit + 1, finding.at
+                yield Burst.single(nit, at.f, at.x)
+            elif not finding.verdict or function.box.relative(at.x, finding.at.x - at.x) > self.tol:
+                yield self._too_slow(at, nit)
+                return
+            if finding.verdict or at.f < BOTTOMLESS or np.abs(at.x).max() > FAR * function.box.typical.max():
+                yield self._ending(at, finding, nit)
+                return
+            if better is None:
+                strider.restart(finding.bowl)
+                near = max(near / 100, self.tol / 100)
+
+    def _ending(self, at: Point, finding: Finding, nit: int) -> Ending:
+        verdict = finding.verdict
+        if verdict is None or (verdict != Verdict.CONVERGED and self._has_run_off(at)):
+            return self._unbounded(at, at.x - self.start)
+        return Ending(verdict, f"{verdict} at step {nit:,}, where f is {at.f:.7g}: {finding.cause}")
+
+    def _has_run_off(self, at: Point) -> bool:
+        return self.function.box.growth(at.x) > RUN_OFF and at.f < self._marks[0]
+
+    def _unbounded(self, at: Point, direction: np.ndarray) -> Ending:
+        box = self.function.box
+        index = int(np.argmax(np.abs(direction) / box.typical))
+        name, way = box.name(index), "rises" if direction[index] > 0 else "falls"
+        return Ending(
+            Verdict.UNBOUNDED,
+            f"unbounded: f keeps falling as {name} {way}. It went from {self._marks[0]:.7g} to {at.f:.7g}, at "
+            f"{name} = {at.x[index]:.4g}, and has no finite minimum that way. Check its sign, or give {name} a bound",
+        )
+
+    def _too_slow(self, at: Point, nit: int) -> Ending:
+        if self._has_run_off(at):
+            return self._unbounded(at, at.x - self.start)
+        fall, budget = self._marks[nit // 2] - at.f, max(self.budget, 10 * nit)
+        message = f"too_slow: after {nit:,} steps f is {at.f:.7g}, and it fell by {fall:.2g} in the last {nit - nit // 2:,}. "
+        if nit < self.budget:
+            message += f"The budget is to blame: such a problem takes about {30 + 10 * min(len(at.x), 100)} steps or more"
+        else:
+            name = self.function.box.leader(at.x, at.x - self.start)
+            message += (
+                f"The scaling is to blame: the valley along {name} is long and narrow, and may have no end"
+            )
+        return Ending(Verdict.TOO_SLOW, f"{message}. Try max_iter={budget}", {"max_iter": budget})

@@ -1,0 +1,102 @@
+"""What a run on a function adds to a Run: the minima of several starts, and a curve's uncertainty."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from thalweg.auto.functions.gauss_newton import singular_directions
+from thalweg.descent.run import Run
+from thalweg.errors import InputError
+from thalweg.objectives.callables import PythonCurve
+from thalweg.objectives.formulas import FormulaCurve
+
+MOST_SHOWN = 12
+
+
+class Minimum(NamedTuple):
+    x: np.ndarray
+    fun: float
+    starts: int
+    """How many starts led to it."""
+
+
+@dataclass(repr=False, eq=False)
+class FunctionRun(Run):
+    njev: int = 0
+    minima: Sequence[Minimum] = ()
+    """The distinct minima that were confirmed, from the lowest."""
+
+    def __repr__(self) -> str:
+        return "\n  ".join([super().__repr__(), *self._lines()])
+
+    def _lines(self) -> list[str]:
+        if not self.names:
+            return [f"x:      {np.array2string(self.x, precision=7, threshold=MOST_SHOWN)}"]
+        return [f"{name} = {value:.7g}" for name, value in self.parameters.items()][:MOST_SHOWN]
+
+
+@dataclass(repr=False, eq=False)
+class CurveRun(FunctionRun):
+    """`fun` is the mean of the squared residuals, each divided by its `sigma`."""
+
+    covariance: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+    residuals: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """The data less the fit."""
+    degrees_of_freedom: int = 0
+    undetermined: Sequence[str] = ()
+    """The parameters that the data can't determine. Their standard errors are infinite."""
+
+    @property
+    def standard_errors(self) -> dict[str, float]:
+        return dict(zip(self.parameters, np.sqrt(self.covariance.diagonal()).tolist(), strict=True))
+
+    @property
+    def rss(self) -> float:
+        """The sum of the squared residuals, each divided by its `sigma`: chi-squared."""
+        return self.fun * len(self.residuals)
+
+    def predict(self, data: Any) -> np.ndarray:
+        """The fitted curve on new inputs: a table for a formula, or `xdata` for a Python model."""
+        if not isinstance(self.landscape, FormulaCurve | PythonCurve):
+            raise InputError("this run was pickled, which leaves its model behind. Use its parameters")
+        return self.landscape.curve(self.x, data)
+
+    def _lines(self) -> list[str]:
+        errors = self.standard_errors
+        return [f"{name} = {value:.7g} ± {errors[name]:.3g}" for name, value in self.parameters.items()]
+
+
+def with_uncertainty(run: FunctionRun, curve: FormulaCurve | PythonCurve, absolute_sigma: bool) -> CurveRun:
+    """Add the covariance of the linearised model. Parameters that are fixed have none."""
+    x, varied = run.x.copy(), curve.box.lower < curve.box.upper
+    if curve.differences is not None:
+        curve.differences.central = True
+    covariance, lost, rank = np.zeros((len(x), len(x))), np.zeros(len(x), dtype=bool), 0
+    if varied.any():
+        jacobian = np.nan_to_num(curve.jacobian(x)[varied])
+        norms = np.linalg.norm(jacobian, axis=1)
+        # A parameter whose whole size moves the fit by less than rounding has no effect.
+        idle = norms * curve.box.span(x)[varied] <= curve.precision * curve.response_size
+        unit = 1 / np.where(idle, np.inf, norms)
+        values, directions = singular_directions(jacobian * unit[:, None])
+        seen = values > (1e4 * curve.precision if curve.differences is None else curve.precision**0.5)
+        factor, rank = directions[seen] / values[seen, None] * unit, int(seen.sum())
+        covariance[np.ix_(varied, varied)] = factor.T @ factor
+        lost[varied] = np.linalg.norm(directions[~seen], axis=0) > 1e-4
+    freedom = int(np.count_nonzero(np.broadcast_to(getattr(curve, "scale", 1.0), curve.rows))) - rank
+    if not absolute_sigma:
+        covariance *= run.fun * curve.rows / freedom if freedom > 0 else np.nan
+    covariance[lost], covariance[:, lost], covariance[~varied], covariance[:, ~varied] = np.nan, np.nan, 0, 0
+    covariance[lost, lost] = np.inf
+    undetermined = [curve.box.name(index) for index in np.flatnonzero(lost).tolist()]
+    if undetermined:
+        run.message += f". The data can't determine {', '.join(undetermined)}: fix or remove a parameter"
+    return CurveRun(
+        **vars(run),
+        covariance=covariance,
+        residuals=curve.raw_residuals(x),
+        degrees_of_freedom=freedom,
+        undetermined=undetermined,
+    )

@@ -1,0 +1,149 @@
+"""A rule's walk on any formula, as one kernel: a new formula compiles nothing."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba.extending import overload, register_jitable
+
+from thalweg.kernels import operations
+from thalweg.kernels.compiler import INLINED, OPTIONS, inner, kernel
+from thalweg.kernels.operations import ADD, DIVIDE, MULTIPLY, SQUARE, SUBTRACT, Program, arithmetic, operate
+
+LANES = 64  # rows on the tape at a time
+VALUE, BY_LEFT, BY_RIGHT, ADJOINT = range(4)
+
+overload(operations.erf, jit_options=INLINED)(lambda a: lambda a: math.erf(a))
+overload(operations.erfc, jit_options=INLINED)(lambda a: lambda a: math.erfc(a))
+inner(arithmetic)
+inner(operations.function_of_one)
+shared = register_jitable(**OPTIONS)  # too long to copy into each caller
+shared(operate)
+
+
+def new_tape(program: Program, parameters: int) -> np.ndarray:
+    slots = parameters + len(program.constants) + len(program.columns) + len(program.operations)
+    tape = np.zeros((slots, 4, LANES))
+    tape[parameters : parameters + len(program.constants), VALUE] = program.constants[:, None]
+    return tape
+
+
+@inner
+def _sweep(code: int, tape: Any, slot: Any, left: Any, right: Any, lanes: Any) -> None:
+    for lane in range(lanes):
+        value, by_left, by_right = arithmetic(code, tape[left, VALUE, lane], tape[right, VALUE, lane])
+        tape[slot, VALUE, lane] = value
+        tape[slot, BY_LEFT, lane] = by_left
+        tape[slot, BY_RIGHT, lane] = by_right
+
+
+@inner
+def _forward(steps: Any, tape: Any, lanes: Any) -> None:
+    first = len(tape) - len(steps)
+    for index in range(len(steps)):
+        code, slot = steps[index, 0], np.uint64(first + index)
+        left, right = np.uint64(steps[index, 1]), np.uint64(steps[index, 2])
+        # With its code as a constant, each common operation compiles to a loop with no branch.
+        if code == ADD:
+            _sweep(ADD, tape, slot, left, right, lanes)
+        elif code == SUBTRACT:
+            _sweep(SUBTRACT, tape, slot, left, right, lanes)
+        elif code == MULTIPLY:
+            _sweep(MULTIPLY, tape, slot, left, right, lanes)
+        elif code == DIVIDE:
+            _sweep(DIVIDE, tape, slot, left, right, lanes)
+        elif code == SQUARE:
+            _sweep(SQUARE, tape, slot, left, right, lanes)
+        else:
+            for lane in range(lanes):
+                value, by_left, by_right = operate(code, tape[left, VALUE, lane], tape[right, VALUE, lane])
+                tape[slot, VALUE, lane] = value
+                tape[slot, BY_LEFT, lane] = by_left
+                tape[slot, BY_RIGHT, lane] = by_right
+
+
+@inner
+def _backward(steps: Any, tape: Any, lanes: Any, gradient: Any) -> None:
+    first = len(tape) - len(steps)
+    for lane in range(lanes):
+        tape[len(tape) - 1, ADJOINT, lane] = 1.0
+    for index in range(len(steps) - 1, -1, -1):
+        slot = np.uint64(first + index)
+        for side in range(BY_LEFT, BY_RIGHT + 1):
+            operand = np.uint64(steps[index, side])
+            if operand < len(gradient):
+                total = 0.0
+                for lane in range(lanes):
+                    total += _chain(tape[slot, ADJOINT, lane], tape[slot, side, lane])
+                gradient[operand] += total
+            elif operand >= first:
+                for lane in range(lanes):
+                    tape[operand, ADJOINT, lane] += _chain(tape[slot, ADJOINT, lane], tape[slot, side, lane])
+        for lane in range(lanes):
+            tape[slot, ADJOINT, lane] = 0.0
+
+
+@inner
+def _chain(adjoint: float, slope: float) -> float:
+    return 0.0 if (adjoint == 0) | (slope == 0) else adjoint * slope
+
+
+@shared
+def _mean(program: Any, tape: Any, theta: Any, rows: Any, gradient: Any, differentiate: Any) -> float:
+    """The mean loss of these rows, and its gradient if asked for."""
+    columns, total = program.columns, 0.0
+    gradient[:] = 0.0
+    for begin in range(0, len(rows), LANES):
+        lanes = np.uint64(min(LANES, len(rows) - begin))
+        for slot in range(len(theta)):
+            for lane in range(lanes):
+                tape[slot, VALUE, lane] = theta[slot]
+        for column in range(len(columns)):
+            slot = len(theta) + len(program.constants) + column
+            for lane in range(lanes):
+                tape[slot, VALUE, lane] = columns[column, np.uint64(rows[np.uint64(begin) + lane])]
+        _forward(program.operations, tape, lanes)
+        for lane in range(lanes):
+            total += tape[len(tape) - 1, VALUE, lane]
+        if differentiate:
+            _backward(program.operations, tape, lanes, gradient)
+    for slot in range(len(gradient)):
+        gradient[slot] /= len(rows)
+    return total / len(rows)
+
+
+@kernel
+def walk_formula(
+    rule: Any, program: Any, tape: Any, state: Any, t: int, rates: Any, orders: Any, batch: int, path: Any
+) -> None:
+    """Take a step for each rate. `state` has rows for theta, the rule's two slots, the bounds, and scratch.
+
+    Passes take the rows of `orders` in turn. `path` gets evenly spaced records of theta and the loss.
+    """
+    theta, velocity, squares, lower, upper = state[0], state[1], state[2], state[3], state[4]
+    probe, gradient = state[5], state[6]
+    rows = orders.shape[1]
+    stride = len(rates) // len(path)
+    # On all rows the pass that gives a record's loss also gives the next step's gradient.
+    reuses = batch >= rows and rule.lookahead() == 0
+    turn = begin = record = since = 0
+    for step in range(len(rates)):
+        if step == 0 or not reuses:
+            for index in range(len(theta)):
+                ahead = theta[index] + rule.lookahead() * velocity[index]
+                probe[index] = min(max(ahead, lower[index]), upper[index])
+            _mean(program, tape, probe, orders[turn, begin : begin + batch], gradient, step >= 0)
+        for index in range(len(theta)):
+            move, velocity[index], squares[index] = rule.step(
+                gradient[index], velocity[index], squares[index], rates[step], t + step
+            )
+            theta[index] = np.minimum(np.maximum(theta[index] + move, lower[index]), upper[index])
+        begin += batch
+        if begin >= rows:
+            begin, turn = 0, turn + 1 if turn + 1 < len(orders) else 0
+        since += 1
+        if since == stride:
+            for index in range(len(theta)):
+                path[record, index] = theta[index]
+            path[record, len(theta)] = _mean(program, tape, theta, orders[0, 0:rows], gradient, reuses)
+            record, since = record + 1, 0

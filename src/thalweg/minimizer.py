@@ -1,0 +1,109 @@
+"""`minimize`: the SciPy face. The file has another name, so that importing it can't hide the function."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from functools import partial
+from typing import Any
+
+from thalweg.auto.functions.results import FunctionRun
+from thalweg.auto.functions.starts import solve
+from thalweg.descent.rules import Rule
+from thalweg.descent.run import Progress
+from thalweg.descent.settings import Settings
+from thalweg.errors import InputError, require, unknown
+from thalweg.objectives.box import Box
+from thalweg.objectives.callables import PythonFunction
+from thalweg.objectives.formulas import bind
+from thalweg.objectives.function import Function
+from thalweg.objectives.inputs import make_box
+from thalweg.objectives.parser import parse
+
+_DIFFERENCES = (None, False, "2-point", "3-point", "cs")
+
+
+def minimize(
+    f: Callable[..., Any] | str,
+    x0: Any,
+    args: Any = (),
+    method: str | Rule = "auto",
+    jac: Callable[..., Any] | bool | str | None = None,
+    *,
+    bounds: Any = None,
+    fixed: Any = None,
+    data: Any = None,
+    sigma: Any = None,
+    absolute_sigma: bool = False,
+    restarts: int = 0,
+    learning_rate: float | str = "auto",
+    schedule: str | Callable[[int], float] = "auto",
+    batch_size: int | str = "auto",
+    shuffle: bool = True,
+    max_iter: int | None = None,
+    tol: float | None = None,
+    random_state: Any = 0,
+    callback: Callable[[Progress], Any] | None = None,
+    **from_scipy: Any,
+) -> Any:
+    """Minimise `f(x, *args)` or a formula, from `x0`, and return a `Run` that says what happened.
+
+    >>> minimize("(1-x)^2 + 100*(y-x^2)^2", {"x": -1.2, "y": 1}).verdict
+    'converged'
+
+    For a formula `x0` maps names to values. With `data` it is the loss of one row, or a curve such as
+    `y ~ a*exp(-k*t)`, whose run has standard errors. `bounds` are pairs, in order or by name; `fixed` names
+    variables to hold; `restarts` is a number of further starts. It also serves as SciPy's `method`.
+    """
+    if "hess" in from_scipy and "constraints" in from_scipy and callback is not None:
+        callback = _as_scipy_calls(callback)
+    max_iter = from_scipy.pop("maxiter", max_iter)
+    _refuse_the_rest(from_scipy)
+    settings = Settings(
+        method, learning_rate, schedule, batch_size, shuffle, max_iter, tol, random_state, callback
+    )
+    args = args if isinstance(args, tuple) else (args,)
+    jac = None if not callable(jac) and jac in _DIFFERENCES else jac
+    build: Callable[[Box], Function]
+    if isinstance(f, str):
+        formula = parse(f)
+        require(isinstance(x0, Mapping), "x0 of a formula", "a mapping such as {'x': 1}", x0)
+        if args or jac is not None:
+            raise InputError(
+                "args and jac are for a Python function. A formula has exact gradients of its own"
+            )
+        build = partial(bind, formula, data=data, sigma=sigma)
+    else:
+        require(callable(f), "f", "a function or a formula", f)
+        require(jac is None or jac is True or callable(jac), "jac", "a function, True or None", jac)
+        if data is not None or sigma is not None:
+            raise InputError(
+                "data and sigma are for a formula. Give a Python function args, or use curve_fit"
+            )
+        build = partial(PythonFunction, f, args=args, jac=jac)
+    run: FunctionRun = solve(build, make_box(x0, bounds, fixed), settings, restarts, absolute_sigma)
+    return run
+
+
+def _refuse_the_rest(options: dict[str, Any]) -> None:
+    if options.pop("constraints", None) not in (None, (), []):
+        raise InputError(
+            "constraints are not supported, only bounds. Add a penalty to f, or use SciPy's SLSQP"
+        )
+    # The curvature is measured, so a given Hessian changes nothing about the problem or its answer.
+    for name in options.keys() - {"hess", "hessp", "disp"}:
+        others = ["args", "jac", "bounds", "fixed", "data", "sigma", "absolute_sigma", "restarts"]
+        raise unknown("setting", name, [*(field.name for field in fields(Settings)), *others])
+
+
+def _as_scipy_calls(callback: Callable[..., Any]) -> Callable[[Progress], Any]:
+    """SciPy hands a custom method the user's callback as it is: it takes `x`, or `intermediate_result`."""
+    from inspect import signature
+
+    from scipy.optimize import OptimizeResult
+
+    try:
+        takes_result = set(signature(callback).parameters) == {"intermediate_result"}
+    except ValueError:  # a built-in, such as a list's append
+        takes_result = False
+    if takes_result:
+        return lambda at: callback(intermediate_result=OptimizeResult(x=at.x, fun=at.loss, nit=at.nit))
+    return lambda at: callback(at.x)

@@ -1,0 +1,69 @@
+"""The variables of a function: their start, their bounds and their scales."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+class Box:
+    def __init__(
+        self, start: np.ndarray, lower: np.ndarray, upper: np.ndarray, names: Sequence[str] | None
+    ) -> None:
+        self.lower, self.upper, self.names = lower, upper, names
+        self.bounded = bool(np.isfinite(lower).any() or np.isfinite(upper).any())
+        self.start = self.clip(start)
+        self.rescale(np.where(self.start == 0, 1.0, np.abs(self.start)))
+
+    def rescale(self, typical: np.ndarray) -> None:
+        """Set each variable's typical magnitude, which stands in for its own where that is near zero."""
+        self.typical = typical
+        # A far start says nothing about how finely the minimum must be found, hence the cap.
+        self._least_size = 1e-2 * np.minimum(typical, 1.0)
+        self._least_span = np.maximum(np.minimum(typical, 1.0), 1e-4 * typical)
+
+    def size(self, x: np.ndarray) -> np.ndarray:
+        """What a step is measured against while the descent can still make progress."""
+        return np.maximum(np.abs(x), self._least_size)
+
+    def span(self, x: np.ndarray) -> np.ndarray:
+        """What a doubt is measured against once it can't. It is more lenient near zero."""
+        return np.maximum(np.abs(x), self._least_span)
+
+    def relative(self, x: np.ndarray, step: np.ndarray) -> float:
+        """The largest change that `step` makes to a variable, as a share of its size."""
+        return (np.abs(step) / self.size(x)).max()
+
+    def growth(self, x: np.ndarray) -> float:
+        """By what factor the variables have outgrown their start."""
+        return (np.abs(x) / np.maximum(self.typical, 1.0)).max()
+
+    def first_contact(self, x: np.ndarray, direction: np.ndarray) -> float:
+        """The multiple of `direction` at which one more variable has just reached a bound."""
+        if not self.bounded:
+            return np.inf
+        lengths = (np.where(direction > 0, self.upper, self.lower) - x) / direction
+        return lengths.min(where=lengths > 0, initial=np.inf) * (1 + 1e-12)
+
+    def clip(self, x: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(x, self.lower), self.upper) if self.bounded else x
+
+    def free(self, x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """Which variables are not pressed against a bound."""
+        if not self.bounded:
+            return np.ones(len(x), dtype=bool)
+        pressed = ((x <= self.lower) & (gradient > 0)) | ((x >= self.upper) & (gradient < 0))
+        return ~pressed & (self.lower < self.upper)
+
+    def inward(self, x: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """`step`, turned round or shortened in each variable where it would leave the bounds."""
+        if not self.bounded:
+            return step
+        ahead, behind = self.clip(x + step) - x, self.clip(x - step) - x
+        return np.where(np.abs(ahead) >= 0.99 * np.abs(behind), ahead, behind)
+
+    def name(self, index: int) -> str:
+        return self.names[index] if self.names else f"x[{index}]"
+
+    def leader(self, x: np.ndarray, direction: np.ndarray) -> str:
+        """The name of the variable that `direction` changes most."""
+        return self.name(int(np.argmax(np.abs(direction) / self.span(x))))
