@@ -19,6 +19,7 @@ from thalweg.errors import InputError, unknown
 COMMANDS = {
     "fit": "fit a linear model to a table",
     "predict": "predict with a saved model",
+    "minimize": "minimise a formula, or fit a curve to a table",
 }
 BAD_INPUT, INTERRUPTED, READER_LEFT = 2, 130, 141
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from thalweg.kernels import operations as op
 from thalweg.kernels.operations import Program
-from thalweg.objectives.parser import NAME, NUMBER, Formula
+from thalweg.objectives.parser import CONSTANTS, NAME, NUMBER, Formula, parse
 
 TAPE_NUMBERS = 1 << 19  # what one chunk of rows may put on the tape
 
@@ -33,6 +33,13 @@ def fold(formula: Formula, root: int, known: Mapping[str, Any]) -> dict[int, Any
         elif code >= 0 and left in values and right in values:
             values[index] = op.operate(code, values[left], values[right])[0]
     return values
+
+
+def constant(text: str) -> float:
+    """The value of a formula that has no variables, or NaN if it has."""
+    formula = parse(text)
+    with np.errstate(all="ignore"):
+        return float(fold(formula, formula.root, CONSTANTS).get(formula.root, np.nan))
 
 
 def assemble(

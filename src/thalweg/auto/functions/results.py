@@ -13,6 +13,7 @@ from thalweg.objectives.callables import PythonCurve
 from thalweg.objectives.formulas import FormulaCurve
 
 MOST_SHOWN = 12
+Table = list[list[str]]
 
 
 class Minimum(NamedTuple):
@@ -28,13 +29,29 @@ class FunctionRun(Run):
     minima: Sequence[Minimum] = ()
     """The distinct minima that were confirmed, from the lowest."""
 
-    def __repr__(self) -> str:
-        return "\n  ".join([super().__repr__(), *self._lines()])
+    def tables(self) -> dict[str, Table]:
+        """The result as text, in rows under a header, by title."""
+        tables = {"Parameters": self._parameter_rows()}
+        if len(self.minima) > 1:
+            names = list(self.parameters)[:MOST_SHOWN]
+            tables["Minima"] = [["value", "starts", *names]] + [
+                [f"{fun:.7g}", str(starts), *map(_digits, x[:MOST_SHOWN])] for x, fun, starts in self.minima
+            ]
+        return tables
 
-    def _lines(self) -> list[str]:
+    def _parameter_rows(self) -> Table:
+        return [["name", "value"], *([name, _digits(value)] for name, value in self.parameters.items())]
+
+    def __repr__(self) -> str:
         if not self.names:
-            return [f"x:      {np.array2string(self.x, precision=7, threshold=MOST_SHOWN)}"]
-        return [f"{name} = {value:.7g}" for name, value in self.parameters.items()][:MOST_SHOWN]
+            return f"{super().__repr__()}\n  x:      {np.array2string(self.x, precision=7, threshold=MOST_SHOWN)}"
+        lines = [f"{name} = {' ± '.join(cells)}" for name, *cells in self._parameter_rows()[1:]]
+        lines[MOST_SHOWN:] = ["..."] * (len(lines) > MOST_SHOWN)
+        return "\n  ".join([super().__repr__(), *lines])
+
+
+def _digits(value: float) -> str:
+    return f"{value + 0.0:.7g}"
 
 
 @dataclass(repr=False, eq=False)
@@ -63,9 +80,13 @@ class CurveRun(FunctionRun):
             raise InputError("this run was pickled, which leaves its model behind. Use its parameters")
         return self.landscape.curve(self.x, data)
 
-    def _lines(self) -> list[str]:
-        errors = self.standard_errors
-        return [f"{name} = {value:.7g} ± {errors[name]:.3g}" for name, value in self.parameters.items()]
+    def _parameter_rows(self) -> Table:
+        errors = ["standard error", *(f"{error:.3g}" for error in self.standard_errors.values())]
+        return [[*row, error] for row, error in zip(super()._parameter_rows(), errors, strict=True)]
+
+    def tables(self) -> dict[str, Table]:
+        sizes = [f"{len(self.residuals):,}", f"{self.degrees_of_freedom:,}", _digits(self.rss)]
+        return super().tables() | {"Fit": [["rows", "degrees of freedom", "sum of squares"], sizes]}
 
 
 def with_uncertainty(run: FunctionRun, curve: FormulaCurve | PythonCurve, absolute_sigma: bool) -> CurveRun:

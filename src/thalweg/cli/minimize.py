@@ -1,0 +1,144 @@
+"""Minimise a formula, or fit a curve such as 'y ~ a*exp(-k*t)' to --data, and print the verdict."""
+
+import math
+import re
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from thalweg.cli.options import DESCENT, READING, declare_options, given, number_or_word
+from thalweg.cli.output import check_outputs, exit_status, note, say, say_json, say_table
+from thalweg.cli.reporting import declare_report, write_report
+from thalweg.errors import InputError
+
+if TYPE_CHECKING:
+    from thalweg.auto.functions.results import FunctionRun
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("formula", metavar="FORMULA", help="such as '(x-3)^2'; with --data, a curve or the loss of one row")
+    declare_problem(parser)
+    add("--restarts", type=int, default=0, metavar="N", help="try this many other starts too")
+    add("--json", action="store_true", help="print one JSON object")
+    declare_report(parser)
+    declare_options(parser, "the descent", DESCENT)
+    declare_options(parser, "reading --data (found from the file unless given)", READING)
+
+
+def declare_problem(parser: ArgumentParser) -> None:
+    """Declare the options that `read_problem` reads, but for those of READING."""
+    add = parser.add_argument
+    add("--start", action="append", metavar="x=1,y=2", help="each parameter's starting value")
+    add("--bounds", action="append", metavar="x=0:1,y=0:", help="the lowest and highest values allowed")
+    add("--fixed", action="append", metavar="c=0", help="hold a parameter at this value, or at its start")
+    add("--data", action="append", metavar="FILE", help="a table whose columns the formula uses")
+    add("--sigma", metavar="COLUMN", help="each row's standard deviation: a column, or one number")
+    add("--absolute-sigma", action="store_true", help="don't scale the standard errors to the residuals")
+
+
+def read_problem(args: Namespace, formula: str) -> dict[str, Any]:
+    """The arguments of `minimize` that say what is to be minimised."""
+    from thalweg.objectives.parser import CONSTANTS, parse
+
+    names = list(parse(formula).places)
+    start = _by_name(args.start, "--start", "x=1,y=2", _number)
+    fixed = _by_name(args.fixed, "--fixed", "c=0", lambda text: _number(text) if text else None)
+    if unset := [name for name, value in fixed.items() if value is None and name not in start]:
+        raise InputError(f"--fixed {unset[0]} needs a value, as in {unset[0]}=0")
+    problem = {
+        "f": formula,
+        "x0": start,
+        "fixed": {name: start[name] if value is None else value for name, value in fixed.items()},
+        "bounds": _by_name(args.bounds, "--bounds", "x=0:1,y=0:", _range),
+        "sigma": args.sigma and number_or_word(args.sigma),
+        "absolute_sigma": args.absolute_sigma,
+    }
+    if args.data:
+        problem["data"] = _complete_rows(args, [*names, args.sigma])
+        names = [name for name in names if name not in problem["data"]]
+    if not start and not fixed:
+        example = ",".join(f"{name}=1" for name in names[:10] if name not in CONSTANTS) or "x=1"
+        raise InputError(f"give each parameter a starting value, as in --start {example}")
+    return problem
+
+
+def _by_name(
+    texts: Sequence[str] | None, option: str, example: str, read: Callable[[str], Any]
+) -> dict[str, Any]:
+    values = {}
+    for item in re.findall(r"(?:`[^`]*`|[^,])+", ",".join(texts or ())):
+        name, _, text = item.rpartition("=") if "=" in item else (item, "", "")
+        if (name := name.strip().strip("`")) in values:
+            raise InputError(f"{option} names {name!r} twice")
+        try:
+            values[name] = read(text.strip())
+        except ValueError:
+            raise InputError(f"{option} must look like {example}, but has {item.strip()!r}") from None
+    return values
+
+
+def _number(text: str) -> float:
+    """Such as -1.2, inf or pi/2."""
+    from thalweg.objectives.program import constant
+
+    return float(text) if text.lstrip("+-") == "inf" else constant(text)
+
+
+def _range(text: str) -> tuple[float, float]:
+    low, high = (side.strip() for side in text.split(":"))
+    return _number(low) if low else -math.inf, _number(high) if high else math.inf
+
+
+def _complete_rows(args: Namespace, wanted: Sequence[str]) -> dict[str, Any]:
+    """Every column by name. Those that are `wanted` are read, less the rows where one has a gap."""
+    import numpy as np
+
+    from thalweg.tables.files import read_numbers
+    from thalweg.tables.reading import ReadOptions
+
+    table = read_numbers(args.data, ReadOptions(**given(args, READING)))
+    columns = {name: table[name] for name in wanted if name in table}
+    gaps = np.isnan(list(columns.values())).any(axis=0)
+    if columns and gaps.size and gaps.all():
+        raise InputError(f"every row has a gap in one of the columns {', '.join(columns)}")
+    if gaps.any():
+        note(f"left out {gaps.sum():,} of {len(gaps):,} rows, which have a gap in a column that is used")
+    return dict.fromkeys(table) | {name: column[~gaps] for name, column in columns.items()}
+
+
+def run(args: Namespace) -> int:
+    from thalweg.minimizer import minimize
+
+    check_outputs(args.data or (), [args.report])
+    result = minimize(**read_problem(args, args.formula), restarts=args.restarts, **given(args, DESCENT))
+    tables = result.tables()
+    write_report(args, result, args.formula, tables=tables)
+    if args.json:
+        say_json(_as_json(result))
+    else:
+        say(result.message)
+        for title, rows in tables.items():
+            say(f"\n{title}")
+            say_table(rows, "<" + ">" * len(rows[0]))
+        say(f"\nThe value is {result.fun:.7g}, after {result.nit:,} iterations of {result.method}")
+    return exit_status(result, args.tol)
+
+
+def _as_json(run: "FunctionRun") -> dict[str, Any]:
+    extras = ("standard_errors", "covariance", "undetermined", "rss", "degrees_of_freedom")
+    return {
+        "verdict": run.verdict,
+        "message": run.message,
+        "remedy": run.remedy,
+        "parameters": run.parameters,
+        "value": run.fun,
+        "method": run.method,
+        "iterations": run.nit,
+        "evaluations": run.nfev,
+        "minima": [
+            {"parameters": dict(zip(run.parameters, x, strict=True)), "value": value, "starts": starts}
+            for x, value, starts in run.minima
+        ],
+        **{name: getattr(run, name) for name in extras if hasattr(run, name)},
+    }
