@@ -15,9 +15,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 
+def read_workbook(path):
+    import polars as pl  # pandas would need one more package
+
+    return pd.DataFrame(pl.read_excel(path).to_dict(as_series=False))
+
+
 def read(path, recipe):
     """The inputs, the target (with its gaps) and the weights."""
-    reader = pd.read_excel if str(path).endswith(".xlsx") else pd.read_csv
+    reader = read_workbook if str(path).endswith(".xlsx") else pd.read_csv
     frame = reader(path, **recipe.get("read", {})).dropna(how="all").dropna(how="all", axis=1)
     frame.columns = frame.columns.astype(str)
     for name, spelling in recipe.get("dates", {}).items():

@@ -4,6 +4,7 @@ A command's module has `declare(parser)` and `run(args)`, which returns the exit
 libraries inside `run`, so that `--help` is quick.
 """
 
+import gc
 import os
 import re
 import sys
@@ -41,9 +42,21 @@ class Parser(ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command line and return its exit status."""
+    """Run a command line, by default the process's own, and return its exit status."""
+    if argv is not None:
+        return _status_of(list(argv))
+    # Start-up and exit are most of a small job, and here the process is ours to tune.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # idle BLAS threads would spin on our cores
+    sys.setswitchinterval(1e-4)  # the thread that reads must not wait for the one that imports
+    gc.set_threshold(50_000)  # the libraries make many objects as they load, and no garbage
+    status = _status_of(sys.argv[1:])
+    gc.freeze()  # or Python searches them all again as it exits
+    return status
+
+
+def _status_of(words: list[str]) -> int:
     try:
-        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        status = _dispatch(words)
         sys.stdout.flush()
     except SystemExit as ended:  # how argparse ends after --help
         return int(ended.code or 0)

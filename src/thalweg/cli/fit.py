@@ -60,8 +60,6 @@ def load_table(args: Namespace, files: Sequence[str], *watch: Bar) -> AbstractCo
     settings = given(args, MODEL)
     threads = thread_count(settings.pop("n_jobs", None))
     options = Options(**settings, descent=Settings(**given(args, DESCENT)))
-    # Numba loads while Polars reads.
-    threading.Thread(target=import_module, args=["thalweg.model.fit"]).start()
     from thalweg.model.dataset import Job, load
     from thalweg.model.roles import Roles
     from thalweg.model.store import default_memory, parse_size
@@ -69,6 +67,8 @@ def load_table(args: Namespace, files: Sequence[str], *watch: Bar) -> AbstractCo
 
     memory = default_memory() if args.memory is None else parse_size(args.memory)
     roles, reading = Roles(**given(args, COLUMNS)), ReadOptions(**given(args, READING))
+    # Numba loads while Polars reads.
+    threading.Thread(target=import_module, args=["thalweg.model.fit"]).start()
     job = Job(files, roles, reading, options, "loss" in settings, memory, threads)
     return load(
         replace(job, test=getattr(args, "test", None) or (), holdout=getattr(args, "holdout", None)), *watch
