@@ -94,7 +94,7 @@ def _complete_rows(args: Namespace, wanted: Sequence[str]) -> dict[str, Any]:
     """Every column by name. Those that are `wanted` are read, less the rows where one has a gap."""
     import numpy as np
 
-    from thalweg.tables.files import read_numbers
+    from thalweg.tables.numbers import read_numbers
     from thalweg.tables.reading import ReadOptions
 
     table = read_numbers(args.data, ReadOptions(**given(args, READING)))

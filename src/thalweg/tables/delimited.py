@@ -37,8 +37,8 @@ class Delimited:
 
     def frames(self, request: Request) -> Iterator[pl.DataFrame]:
         row, self._numeric = self._before + 1, None
-        for text, following in pairwise(chain(ahead(self._pieces(self._before)), [None])):
-            if following is None:
+        for text, following in pairwise(chain(ahead(self._pieces(self._before)), [""])):
+            if not following:
                 text = self._without_footer(text)
             if self.separator == " ":
                 spaced = pl.Series([text]).str.replace_all(r"[ \t]{2,}|\t", " ")
@@ -158,7 +158,7 @@ class Delimited:
         if commas or self._decimal.mark == ",":
             frame = self._decimal.as_points(frame, request.text, final)
         known = self._numeric
-        numeric = {name: gap for name, gap in (known or {}).items()}
+        numeric = dict(known or {})
         for name, dtype in frame.schema.items():
             if dtype == pl.String and name not in request.text and (known is None or name in known):
                 numbers, gap = _as_numbers(frame[name])

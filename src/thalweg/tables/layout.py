@@ -11,6 +11,7 @@ from thalweg.tables.cells import GAPS_AMONG_NUMBERS
 from thalweg.tables.reading import ReadOptions
 
 LINES = 200
+LONGEST_LINE = 1 << 26
 NO_SEPARATOR = "\x1f"
 _FIGURES = re.compile(
     r"[-+−($€£]{0,2}[.,]?\d[-+\d.,:/ '’%)\u00a0\u202f]*(?:[eE][-+]?\d+|T[-+\d:.Z]+| ?[$€£])?"
@@ -101,10 +102,10 @@ def _separator(lines: list[str]) -> str:
             trials[separator] = share, figures / len(cells)
     spaces = trials.pop(" ", (0, 0))
     best = max(trials, key=lambda separator: trials[separator][0], default=NO_SEPARATOR)
-    share, figures = trials.get(best, (0, 0))
+    share, figured = trials.get(best, (0, 0))
     if share < 0.3:
         return " " if spaces[0] >= 0.5 and (spaces[1] > 0 or spaces[0] == 1) else best
-    return " " if spaces[0] >= share and spaces[1] > max(figures, 0.5) else best
+    return " " if spaces[0] >= share and spaces[1] > max(figured, 0.5) else best
 
 
 def _is_figure(cell: str) -> bool:

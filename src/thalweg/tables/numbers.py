@@ -1,0 +1,39 @@
+"""A table's columns as plain numbers, for a formula."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from thalweg.errors import InputError
+from thalweg.tables.chunk import Chunk
+from thalweg.tables.features import Number
+from thalweg.tables.files import Table
+from thalweg.tables.reading import ReadOptions, Request
+
+
+class Numbers(Mapping[str, np.ndarray]):
+    """A table's columns as floats, with NaN for a gap. Only a column that is asked for must be numeric."""
+
+    def __init__(self, names: list[str], chunks: list[Chunk]) -> None:
+        self._names, self._chunks = names, chunks
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._names:
+            raise KeyError(name)
+        return np.concatenate([np.empty(0), *map(Number(name).read, self._chunks)])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def read_numbers(paths: Sequence[str], options: ReadOptions) -> Numbers:
+    with Table(paths, options) as table:
+        if table.sparse:
+            raise InputError(f"{table.origin} is in the LIBSVM format, whose columns have no names")
+        return Numbers(table.names, list(table.chunks(Request(table.names))))
