@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from thalweg.estimators import Regressor as Regressor
     from thalweg.estimators import load as load
     from thalweg.minimizer import minimize as minimize
+    from thalweg.views.comparison import compare as compare
     from thalweg.views.report import report as report
 
 __version__ = "0.1.0"
@@ -38,6 +39,7 @@ _HOMES = {
     "Rule": "descent.rules",
     "Run": "descent.run",
     "Verdict": "descent.run",
+    "compare": "views.comparison",
     "load": "estimators",
     "curve_fit": "curves",
     "minimize": "minimizer",

@@ -21,6 +21,8 @@ COMMANDS = {
     "fit": "fit a linear model to a table",
     "predict": "predict with a saved model",
     "minimize": "minimise a formula, or fit a curve to a table",
+    "compare": "race rules or learning rates on a formula or a table",
+    "demo": "run a short lesson on gradient descent",
 }
 BAD_INPUT, INTERRUPTED, READER_LEFT = 2, 130, 141
 

@@ -64,33 +64,29 @@ def pixels(figure: Any) -> Image.Image:
 
 def trail(ax: Axes, run: Run, label: str, steps: np.ndarray, *coordinates: np.ndarray) -> Line2D:
     """Draw a run as a line with one vertex for each of `steps`."""
-    dots = "o" if len(steps) <= MOST_DOTS else ""
-    (line,) = ax.plot(
-        *coordinates,
-        color=colour_of(ax, run),
-        label=label,
-        linewidth=1.4,
-        marker=dots,
-        markersize=3,
-        zorder=4,
-    )
+    style: dict[str, Any] = {"linewidth": 1.4, "marker": "o" * (len(steps) <= MOST_DOTS), "markersize": 3}
+    # The longer a trail, the lower it lies, so that a wild one hides none of the others.
+    length = np.nansum(np.abs(np.diff(coordinates[1 if coordinates[0] is steps else 0 : 2])).clip(0, 1e300))
+    layer = 4 - np.log(max(length, 1e-300)) / 2000
+    (line,) = ax.plot(*coordinates, color=colour_of(ax, run), label=label, zorder=layer, **style)
     _steps[line] = steps
     return line
 
 
 def trails(figure: Figure) -> list[tuple[Any, np.ndarray]]:
     """Each trail in `figure` with its steps, for an animation or a page to reveal bit by bit."""
-    return [(line, _steps[line]) for ax in figure.axes for line in ax.lines if line in _steps]
+    lines = [line for ax in figure.axes for line in ax.lines if line in _steps]
+    return [(line, _steps[line]) for line in sorted(lines, key=Line2D.get_zorder)]
 
 
 def finish(ax: Axes, xlabel: str, ylabel: str, notes: Iterable[str] = ()) -> Axes:
     """Label the axes, admit the `notes` above them, and add the legend."""
     ax.set_xlabel(caption(xlabel))
     ax.set_ylabel(caption(ylabel))
-    lines = [line for note in notes for line in textwrap.wrap(caption(note, 300), 68)]
-    ax.set_title("\n".join(lines), fontsize="small")
+    sentences = " ".join(f"{note[0].upper()}{note[1:].rstrip('.')}." for note in notes if note)
+    ax.set_title(textwrap.fill(caption(sentences, 400), 72), fontsize="small")
     letter([ax.xaxis.label, ax.yaxis.label, ax.title])
-    ax.tick_params(labelsize="small")
+    ax.tick_params(which="both", labelsize="small")
     if ax.name != "3d":
         ax.spines[["top", "right"]].set_visible(False)
     _legend(ax)
@@ -99,16 +95,26 @@ def finish(ax: Axes, xlabel: str, ylabel: str, notes: Iterable[str] = ()) -> Axe
 
 def _legend(ax: Axes) -> None:
     # Matplotlib's own collection of handles would drop a name that starts with an underscore.
-    drawn: list[Any] = [*ax.lines, *ax.containers]
-    shown = [each for each in drawn if not str(each.get_label()).startswith("_child")]
+    drawn: list[Any] = [*ax.lines, *ax.containers, *(each for each in ax.patches if each.get_hatch())]
+    shown = [each for each in drawn if not str(each.get_label()).startswith(("_child", "_container"))]
     if not shown:
         return
     labels = [caption(each.get_label(), 40) for each in shown]
     place: dict[str, Any] = {}
     figure = ax.get_figure(root=True)
     if figure is not None and figure.get_layout_engine() is not None:  # which makes room below the axes
-        below = offset_copy(ax.transAxes, figure, y=-16 if ax.name == "3d" else -32, units="points")
-        columns = max(1, min(4, 76 // (max(map(len, labels)) + 6)))
+        below = offset_copy(ax.transAxes, figure, y=-26 if ax.name == "3d" else -32, units="points")
+        fitting = (count for count in range(len(labels), 1, -1) if _legend_width(labels, count) <= 68)
+        rows = -(-len(labels) // next(fitting, 1))
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
-        place |= {"ncols": columns, "frameon": False, "columnspacing": 1.2}
-    letter(ax.legend(shown, labels, fontsize="small", handlelength=1.4, **place).get_texts())
+        place |= {"ncols": -(-len(labels) // rows), "frameon": False, "columnspacing": 1.2}
+    legend = ax.legend(shown, labels, fontsize="small", handlelength=1.4, **place)
+    letter(legend.get_texts())
+    for handle in legend.get_lines():
+        if handle.get_alpha():  # one faint point of a crowd can't be seen alone
+            handle.set(alpha=1, markersize=5)
+
+
+def _legend_width(labels: list[str], columns: int) -> int:
+    """In characters."""
+    return sum(max(map(len, column)) + 6 for column in np.array_split(labels, columns))

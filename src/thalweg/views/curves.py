@@ -2,12 +2,13 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from thalweg.descent.run import Run, Verdict
 from thalweg.errors import unknown
 from thalweg.views.canvas import axes, finish, trail
 from thalweg.views.runs import Runs, labelled, names_of, position_of, thinned
+from thalweg.views.text import numeral
 
 SCALES = ("auto", "gap", "log", "linear")
 HUGE = 1e150  # Matplotlib's ticks overflow long before a float does
@@ -29,34 +30,41 @@ def loss(runs: Runs, *, scale: str = "auto", ax: Axes | None = None) -> Axes:
     base = lowest if scale == "gap" else 0.0
     histories = [thinned(run.history) for run in every]
     heights = [np.clip(history.loss - base, -HUGE, HUGE) for history in histories]
-    if scale != "linear":
-        heights = _above_zero(heights, start - base)
 
     ax = axes(ax)
-    ax.set_yscale("linear" if scale == "linear" else "log")
+    if scale != "linear":
+        _scale_by_logs(ax, np.concatenate(heights), start - base)
     for (label, run), history, height in zip(shown.items(), histories, heights, strict=True):
         trail(ax, run, label, history.step, history.step, height)
     _stop_short_of_a_blow_up(ax, every, heights)
-    _scale_steps(ax, [history.step[-1] for history in histories])
-    ax.grid(alpha=0.25)
-    return finish(ax, "step", f"loss above the lowest, {lowest:.7g}" if base else "loss")
+    _scale_steps(ax, [history.step for history in histories], heights)
+    return finish(ax, "step", f"loss above the lowest, {numeral(lowest, 7)}" if base else "loss")
 
 
 def _scale(runs: list[Run], start: float, lowest: float) -> str:
-    if start > 0 and 0 <= lowest <= 1e-12 * start:
+    losses = np.concatenate([run.history.loss for run in runs])
+    gaps = losses[losses > lowest] - lowest
+    if start > 0 and 0 <= lowest <= 1e-12 * start and len(gaps) > 1:
         return "log"
     # The gap to where an unfinished run happened to stop would plunge as if it had converged.
-    if any(run.success for run in runs) and start > lowest:
+    if any(run.success for run in runs) and len(gaps) and gaps.max() > 100 * gaps.min():
         return "gap"
-    highest = max(run.history.loss.max() for run in runs)
-    return "log" if lowest > 0 and highest > 20 * lowest else "linear"
+    return "log" if lowest > 0 and losses.max() > 20 * lowest and len(losses) > 2 else "linear"
 
 
-def _above_zero(heights: list[np.ndarray], start: float) -> list[np.ndarray]:
-    """A log scale has no zero: rest the curves on a floor just below their least positive height."""
-    positive = np.concatenate([each[each > 0] for each in heights])
-    floor = max(positive.min() / 3, 1e-24 * start) if len(positive) else 1.0
-    return [np.maximum(each, floor) for each in heights]
+def _scale_by_logs(ax: Axes, heights: np.ndarray, start: float) -> None:
+    """A log scale has no zero, so where one is reached, the scale turns linear just above it."""
+    sizes = np.abs(heights[heights != 0])
+    least = max(sizes.min(), 1e-24 * abs(start), 1e-300) if len(sizes) else 1.0
+    if heights.min() >= least:
+        ax.set_yscale("log")
+        return
+    first, last = np.floor(np.log10([least, min(max(sizes.max(initial=0), least), 1e12 * abs(start) or 1)]))
+    stride = max(1, np.ceil((last - first) / 8))
+    ax.set_yscale("symlog", linthresh=10.0**first, linscale=stride * 0.8)
+    ax.yaxis.minorticks_off()
+    if heights.min() >= 0:
+        ax.yaxis.set_major_locator(FixedLocator([0, *10.0 ** np.arange(first, last + 2, stride)]))
 
 
 def _stop_short_of_a_blow_up(ax: Axes, runs: list[Run], heights: list[np.ndarray]) -> None:
@@ -66,30 +74,37 @@ def _stop_short_of_a_blow_up(ax: Axes, runs: list[Run], heights: list[np.ndarray
         for run, each in zip(runs, heights, strict=True)
     ]
     low, high = min(each.min() for each in tame), max(each.max() for each in tame)
-    if ax.get_yscale() == "log":
-        bottom, top = low / 3, high * (1e3 if len(runs) > 1 else 1e12)
-    else:
-        bottom, top = low - (high - low) / 20, high + (high - low)
-    if bottom < top < max(each.max() for each in heights):
-        ax.set_ylim(bottom, top)
+    top = 2 * high - low if ax.get_yscale() == "linear" else abs(high) * (1e3 if len(runs) > 1 else 1e12)
+    if low < top < max(each.max() for each in heights):
+        scale = ax.yaxis.get_transform()
+        ends = scale.transform([low, top])
+        ax.set_ylim(*scale.inverted().transform([ends[0] - np.ptp(ends) / 20, ends[1]]))
 
 
-def _scale_steps(ax: Axes, lengths: list[int]) -> None:
-    if max(lengths) > 300 and (max(lengths) > 2000 or max(lengths) > 20 * min(lengths)):
+def _scale_steps(ax: Axes, steps: list[np.ndarray], heights: list[np.ndarray]) -> None:
+    """By logs, where a curve would have done nearly all its moving in the first sliver of the axis."""
+    longest, crowded = max(each[-1] for each in steps), False
+    for each, height in zip(steps, heights, strict=True):
+        drawn = ax.yaxis.get_transform().transform(height)
+        moving = np.flatnonzero(np.abs(drawn - drawn[-1]) > np.ptp(drawn) / 10)
+        crowded |= len(moving) > 0 and each[moving[-1] + 1] < longest / 20
+    if crowded and longest > 100:
         ax.set_xscale("symlog", linthresh=1, linscale=0.4)
-        ax.set_xlim(-0.2, 1.3 * max(lengths))
+        ax.set_xlim(-0.2, 1.3 * longest)
     else:
-        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.grid(alpha=0.25)
 
 
 def parameter(runs: Runs, which: str | int = 0, *, ax: Axes | None = None) -> Axes:
     """Draw the value of one parameter, given by name or position, at each step."""
     shown = labelled(runs)
     positions = [position_of(run, which) for run in shown.values()]
+    histories = [thinned(run.history) for run in shown.values()]
+    values = [history.x[:, at].clip(-HUGE, HUGE) for history, at in zip(histories, positions, strict=True)]
     ax = axes(ax)
-    for (label, run), position in zip(shown.items(), positions, strict=True):
-        steps, _, x = thinned(run.history)
-        trail(ax, run, label, steps, steps, x[:, position].clip(-HUGE, HUGE))
-    _scale_steps(ax, [run.history.step[-1] for run in shown.values()])
-    ax.grid(alpha=0.25)
-    return finish(ax, "step", names_of(run, [position])[0])
+    for (label, run), history, value in zip(shown.items(), histories, values, strict=True):
+        trail(ax, run, label, history.step, history.step, value)
+    _scale_steps(ax, [history.step for history in histories], values)
+    return finish(ax, "step", names_of(run, positions[-1:])[0])

@@ -13,6 +13,7 @@ from thalweg.errors import InputError, is_count, require
 from thalweg.views.canvas import COLOURS, GREY, INK, SIZE, axes, colour, colour_of, finish
 from thalweg.views.lettering import caption, letter
 from thalweg.views.runs import Runs, best, labelled, landscape_of, names_of
+from thalweg.views.text import numeral
 
 MOST_POINTS = 5000
 MOST_CLASSES = 30
@@ -76,33 +77,25 @@ def _curve(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[str]:
     else:
         _name_ticks(ax.yaxis, seen.classes)
     for label, run in runs.items():
-        ax.plot(
-            along, _predictions(run, along[:, None]), color=colour_of(ax, run), label=label, linewidth=1.8
-        )
+        ax.plot(along, _predictions(run, along[:, None]), color=colour_of(ax, run), label=label, lw=1.8)
     return seen.input_names[0], seen.target_name
 
 
 def _boundary(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[str]:
     classes = list(seen.classes or ())
     for position, name in enumerate(classes):
-        _scatter(ax, *seen.inputs[seen.target == position].T, colour(position), str(name))  # type: ignore[call-arg]
+        points = seen.inputs[seen.target == position]
+        _scatter(ax, points[:, 0], points[:, 1], colour(position), str(name))
     x, y = np.meshgrid(np.linspace(*ax.get_xlim(), 400), np.linspace(*ax.get_ylim(), 400))
     for index, (label, run) in enumerate(runs.items()):
-        regions = _predictions(run, np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
+        regions = np.rint(_predictions(run, np.column_stack([x.ravel(), y.ravel()]))).reshape(x.shape)
         dashes = ("solid", "dashed", "dotted", "dashdot")[index % 4]
         if run is best(runs):
             edges = np.arange(len(classes) + 1) - 0.5
             ax.contourf(x, y, regions, edges, cmap=ListedColormap(COLOURS[: len(classes)]), alpha=0.1)
         for position in np.unique(regions)[1:]:
             ax.contour(x, y, regions == position, [0.5], colors=INK, linewidths=1, linestyles=dashes)
-        ax.plot(
-            [],
-            [],
-            color=INK,
-            linewidth=1,
-            linestyle=dashes,
-            label=label if runs.keys() - {label} else "boundary",
-        )
+        ax.plot([], [], color=INK, lw=1, linestyle=dashes, label=label if len(runs) > 1 else "boundary")
     return seen.input_names
 
 
@@ -110,9 +103,17 @@ def _against_actual(ax: Axes, runs: dict[str, Run], seen: Observations) -> Seque
     for label, run in runs.items():
         own = observed(run) or seen
         _scatter(ax, own.target, own.fitted, colour_of(ax, run), label)
-    middle = float(seen.target.mean())
+    low, high = np.nanquantile([seen.target, seen.fitted.clip(*_widened(seen.target, 1))], [0, 1])
+    ax.set(xlim=(limits := _widened(np.array([low, high]), 0.05)), ylim=limits)
+    ax.locator_params(nbins=5)
+    middle = float(low + high) / 2
     ax.axline((middle, middle), slope=1, color=INK, linewidth=1, label="a perfect fit")
     return f"actual {seen.target_name}", f"predicted {seen.target_name}"
+
+
+def _widened(values: np.ndarray, share: float) -> tuple[float, float]:
+    room = share * (np.ptp(values) or np.abs(values).max() or 1)
+    return values.min() - room, values.max() + room
 
 
 def _confusion(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[str]:
@@ -150,19 +151,19 @@ def coefficients(runs: Runs, *, most: int = 20, ax: Axes | None = None) -> Axes:
     thickness = 0.8 / len(shown)
     for index, (label, other) in enumerate(shown.items()):
         rows = np.arange(len(kept)) - 0.4 + (index + 0.5) * thickness
-        bars = ax.barh(rows, other.x[kept], thickness, color=colour_of(ax, other), label=label)
-        if len(shown) == 1:
-            ax.bar_label(bars, fmt="{:,.4g}", padding=3, fontsize="x-small")
+        bars = ax.barh(rows, other.x[kept], thickness, color=colour_of(ax, other))
+        if len(shown) > 1:
+            bars.set_label(label)
+        else:
+            ax.bar_label(bars, fmt=lambda value: numeral(value, 4), padding=3, fontsize="x-small")
     _name_ticks(ax.yaxis, names_of(run, kept))
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.use_sticky_edges = False
     ax.margins(x=0.25, y=0.02)
     ax.locator_params(axis="x", nbins=4)
     ax.invert_yaxis()
-    notes = [f"The {most} of greatest size, of {len(run.x):,} parameters."] * (
-        len(kept) == most < len(run.x) - 1
-    )
-    return finish(ax, "coefficient", "", notes)
+    note = f"The {most} of greatest size, of {len(run.x):,} parameters."
+    return finish(ax, "coefficient", "", [note] if len(kept) == most < len(run.x) - 1 else [])
 
 
 def _is_intercept(run: Run, position: int) -> bool:

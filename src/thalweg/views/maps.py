@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import BoundaryNorm, LinearSegmentedColormap
-from matplotlib.ticker import MaxNLocator
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from thalweg.views.canvas import GREY, INK, axes, colour_of, finish, trail
 from thalweg.views.runs import MOST_DRAWN, Runs, thinned
 from thalweg.views.survey import Survey, survey
-from thalweg.views.text import distinct
+from thalweg.views.text import distinct, numeral
 
 # Pale throughout, so that every path's colour stands out on it. The low ground is the darkest.
 GROUND = LinearSegmentedColormap.from_list("ground", ["#8db4d0", "#c3dadf", "#e8ecdc", "#fcf7ea"])
+MOST_TILES = 40  # along each side of a surface
 Lift = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, ...]]
 
 
@@ -49,6 +52,10 @@ def draw_contour(ground: Survey, ax: Axes) -> Axes:
     ranks = _rank(ground.losses, levels)
     bands = ax.contourf(x, y, ranks, np.arange(len(levels)), cmap=GROUND, extend="both")
     ax.contour(x, y, ranks, np.arange(len(levels)) + 1e-9, colors=GREY, linewidths=0.4, alpha=0.7)
+    if np.isnan(ranks).any():
+        hatching: dict[str, Any] = {"fill": False, "hatch": "///", "color": "#c9ced4", "linewidth": 0}
+        corner, size = tuple(ground.box[0]), ground.box[1] - ground.box[0]
+        ax.add_patch(Rectangle(corner, *size, zorder=0, label="undefined or out of bounds", **hatching))
     ticks = np.arange(0, len(levels), 1 + len(levels) // 8)
     bar = ax.figure.colorbar(bands, ax=ax, label="loss", aspect=30, pad=0.02, extendfrac=0)
     bar.set_ticks(ticks.tolist(), labels=distinct(levels[ticks]), fontsize="small")
@@ -60,8 +67,8 @@ def draw_contour(ground: Survey, ax: Axes) -> Axes:
 
 def _rank(losses: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """Each loss on a scale where level k is at k."""
-    below = levels[0] - (levels[1] - levels[0])
-    return np.interp(losses, [below, *levels], np.arange(-1, len(levels)), right=len(levels) - 0.99)
+    below, above = 2 * levels[0] - levels[1], 2 * levels[-1] - levels[-2]
+    return np.interp(losses, [below, *levels, above], np.arange(-1, len(levels) + 1))
 
 
 def _draw_curve(ground: Survey, ax: Axes) -> Axes:
@@ -84,23 +91,44 @@ def draw_surface(ground: Survey, ax: Any) -> Axes:
         return *places.T, np.where(ground.holds(places), height(losses), np.nan)
 
     ax.computed_zorder = False  # the paths stay in front of the surface
-    bands = np.unique(height(levels))
-    shades = {"cmap": GROUND, "norm": BoundaryNorm(bands, GROUND.N)} if len(bands) > 1 else {}
-    mesh = {"rcount": 41, "ccount": 41, "edgecolor": GREY, "linewidth": 0.2}
-    ax.plot_surface(*np.moveaxis(ground.grid, -1, 0), height(ground.losses), **shades, **mesh)
-    ax.set(xlim=ground.box[:, 0], ylim=ground.box[:, 1], zlim=ax.get_zlim())
+    tiles = _tiles(np.dstack([ground.grid, height(ground.losses)]))
+    shades = GROUND(np.interp(tiles[..., 2].mean(axis=1), height(levels), np.linspace(0, 1, len(levels))))
+    ax.add_collection3d(
+        Poly3DCollection(tiles, facecolors=shades, edgecolors=GREY, linewidths=0.2), autolim=False
+    )
+    heights = ax.zaxis.get_major_locator().nonsingular(*height(np.array([low, high])))
+    ax.set(xlim=ground.box[:, 0], ylim=ground.box[:, 1], zlim=heights)
     _draw_paths(ground, ax, lift)
     for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
-        axis.set_major_locator(MaxNLocator(4))
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_formatter(_in_full(np.ptp(axis.get_view_interval())))
         axis.set_pane_color(GREY + "12")
     ax.grid(False)
     ax.set_box_aspect((4, 4, 3), zoom=1.02)
     if steep:
         ticks = np.arange(0, len(levels), 1 + len(levels) // 5)
         ax.set_zticks(ticks, distinct(levels[ticks]))
-    ax.set_zlabel("loss, on a log scale" if steep else "loss", labelpad=8)
-    ax.view_init(32, _azimuth(ground))
+    widest = max(len(label.get_text()) for label in ax.get_zticklabels())
+    ax.set_zlabel("loss, on a log scale" if steep else "loss", labelpad=2.5 * widest, rotation=90)
+    ax.zaxis.set_tick_params(pad=1.2 * widest)
+    ax.xaxis.labelpad = ax.yaxis.labelpad = 8
+    ax.zaxis.set_rotate_label(False)
+    ax.view_init(36, _azimuth(ground))
     return finish(ax, ground.plane.labels[0], ground.plane.labels[1], ground.notes)
+
+
+def _tiles(points: np.ndarray) -> np.ndarray:
+    """The four corners of each tile of a mesh over a grid of points, but for tiles with a gap."""
+    lines = np.unique(np.linspace(0, len(points) - 1, MOST_TILES + 1).round().astype(int))
+    mesh = points[np.ix_(lines, lines)]
+    tiles = np.stack([mesh[:-1, :-1], mesh[1:, :-1], mesh[1:, 1:], mesh[:-1, 1:]], axis=2).reshape(-1, 4, 3)
+    return tiles[~np.isnan(tiles).any(axis=(1, 2))]
+
+
+def _in_full(span: float) -> FuncFormatter:
+    """Ticks that need no factor at the axis's end, which in 3-D would land on other labels."""
+    decimals = 3 - int(np.log10(span))
+    return FuncFormatter(lambda value, _: numeral(round(float(value), decimals), 13 if span < 1e7 else 6))
 
 
 def _azimuth(ground: Survey) -> float:
@@ -118,16 +146,22 @@ def _draw_paths(ground: Survey, ax: Axes, lift: Lift) -> None:
     for label, run in ground.runs.items():
         steps, losses, x = thinned(run.history, 100 if measured else MOST_DRAWN)
         places = ground.within_reach(x)
-        path = np.array(lift(places, ground.plane.losses(places) if measured else losses))
+        losses = ground.plane.losses(places) if measured else losses.copy()
+        _point(ax, lift(places[-1:], losses[-1:]), None, "s", colour_of(ax, run), 7)
         # A path that has left for good is drawn no further: its swings would paint over the map.
-        gone = 2 + np.flatnonzero(ground.holds(places)).max(initial=0)
-        trail(ax, run, label, steps[:gone], *path[:, :gone])
-        _point(ax, path[:, -1:], None, "s", colour_of(ax, run), 6)
+        last = np.flatnonzero(ground.holds(places)).max(initial=-1)
+        if heights and 0 <= last < len(places) - 1:
+            if ax.name == "3d":  # these axes cut no line at their edge
+                places[last + 1] = ground.exit(places[last], places[last + 1])
+            losses[last + 1] = ground.plane.losses(places[None, last + 1])[0]
+        path = np.array(lift(places, losses))[:, : max(last, 0) + 2]
+        trail(ax, run, label, steps[: path.shape[1]], *path)
         starts.append(path[:, 0])
-    _point(ax, np.transpose(starts), "start", "o", "white", 7)
-    _point(ax, np.empty((len(starts[0]), 0)), "end", "s", colour_of(ax, run) if len(starts) == 1 else GREY, 6)
+    _point(ax, np.transpose(starts), "start", "o", "white", 6.5)
+    _point(ax, np.empty((len(starts[0]), 0)), "end", "s", colour_of(ax, run) if len(starts) == 1 else GREY, 7)
     place, lowest = ground.lowest()
-    _point(ax, lift(place[None], np.array([lowest])), f"grid's best: {lowest:.5g}", "+", INK, 14)
+    _point(ax, lift(place[None], np.array([lowest])), f"grid's best: {numeral(lowest, 5)}", "+", INK, 14)
+    ax.lines[-1].set(clip_on=False, in_layout=False)  # it may lie on the edge
     for index, (label, place) in enumerate(ground.marks.items()):
         where = lift(place[None], ground.plane.losses(place[None]))
         _point(ax, where, label, "*D^vP"[index % 5], "#f0e442", 8 if index % 5 else 13)

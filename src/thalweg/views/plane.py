@@ -24,6 +24,8 @@ class Plane:
     labels: Sequence[str]
     note: str = ""
     """Empty, unless the plane is a projection."""
+    mixed: bool = False
+    """Whether the directions mix the parameters, and so share one unit."""
 
     def project(self, x: np.ndarray) -> np.ndarray:
         return (x - self.origin) @ self.directions.T
@@ -70,7 +72,7 @@ def choose_plane(runs: Mapping[str, Run], pair: Sequence[str | int] | None) -> P
     path = path - path.mean(axis=0)
     path /= np.abs(path).max() or 1
     if pair is None:
-        plane = Plane(run, run.x, _principal(path), ["first direction", "second direction"])
+        plane = Plane(run, run.x, _principal(path), ["first direction", "second direction"], mixed=True)
         where = "the path's best plane"
     else:
         plane, where = _pair(run, pair), "two parameters, with the others at their final values"
@@ -107,7 +109,8 @@ def tame(run: Run, lowest: float) -> slice:
         wild[: 2 if lowest >= loss[0] else 0] = False  # with no fall, only the first step gives a scale
     elif run.verdict == Verdict.UNBOUNDED and len(x) > 1:
         distance = np.abs(x - x[0]).max(axis=1)
-        wild = distance > 30 * max(distance[1], np.abs(x[0]).max())
+        size = np.abs(x[0]).max() or 1.0
+        wild = distance > 30 * (max(distance[1], size) if distance[1] < 1e6 * size else size)
     else:
         return slice(None)
     return slice(int(wild.argmax()) if wild.any() else None)

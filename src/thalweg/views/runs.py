@@ -1,6 +1,6 @@
 """One run or several, as every view takes them: labelled, and thinned to what an eye can follow."""
 
-from collections import Counter
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -44,12 +44,10 @@ def _run(given: Any) -> Run:
 
 def _labels(runs: list[Run]) -> list[str]:
     """The methods' names, with the rates and then numbers where that is needed to tell them apart."""
-    methods = Counter(run.method for run in runs)
+    names = [run.method.partition(": ")[0] for run in runs]  # the kind of descent after `auto` is long
     labels = [
-        f"{run.method}, rate {run.learning_rate:.6g}"
-        if methods[run.method] > 1 and run.learning_rate
-        else run.method
-        for run in runs
+        f"{name}, rate {run.learning_rate:.6g}" if names.count(name) > 1 and run.learning_rate else name
+        for name, run in zip(names, runs, strict=True)
     ]
     return [f"{label} ({at})" if labels.count(label) > 1 else label for at, label in enumerate(labels, 1)]
 
@@ -68,7 +66,12 @@ def landscape_of(run: Run) -> Landscape:
 
 
 def names_of(run: Run, positions: Iterable[int]) -> list[str]:
-    return [f"x[{at}]" if run.names is None else run.names[at] for at in positions]
+    names = [f"x[{at}]" if run.names is None else run.names[at] for at in positions]
+    classes = getattr(run.landscape, "classes", None)
+    if classes is None or len(classes) <= 2:
+        return names
+    # A fit knows its classes only by their positions.
+    return [re.sub(r"^class (\d+):", lambda found: f"{classes[int(found[1])]}:", name) for name in names]
 
 
 def position_of(run: Run, name: Any) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import thalweg
-from thalweg.descent.run import Run
+from thalweg.descent.run import Run, Verdict
 from thalweg.errors import InputError, is_count, is_number, require
 from thalweg.views.plane import Plane, choose_plane, tame
 from thalweg.views.runs import Runs, labelled, landscape_of
@@ -16,7 +16,9 @@ from thalweg.views.runs import Runs, labelled, landscape_of
 Range = tuple[float, float] | None
 MARGIN = 0.2
 RESOLUTIONS = (161, 81, 41, 21)
+COARSEST = 11
 GRID_SECONDS = 0.7
+SEARCH_POINTS = 200  # about what it takes to find a minimum on a plane
 
 
 @dataclass
@@ -43,12 +45,18 @@ class Survey:
     def holds(self, places: np.ndarray) -> np.ndarray:
         return ((self.box[0] <= places) & (places <= self.box[1])).all(axis=1)
 
+    def exit(self, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+        """Where the line between two places leaves the map."""
+        with np.errstate(all="ignore"):
+            share = np.nanmin((outside.clip(*self.box) - inside) / (outside - inside))
+        return (inside + share * (outside - inside)).clip(*self.box)
+
     def within_reach(self, x: np.ndarray) -> np.ndarray:
         """Parameters as places. Those far off the map are drawn in, to where a renderer can aim at them."""
         centre, size = self.box.mean(axis=0), self.box[1] - self.box[0]
         with np.errstate(all="ignore"):
             places = self.plane.project(x)
-            far = np.abs((places - centre) / (100 * size)).max(axis=-1, keepdims=True)
+            far = np.abs((places - centre) / (1000 * size)).max(axis=-1, keepdims=True)
             return np.where(far > 1, centre + (places - centre) / far, places)
 
 
@@ -70,11 +78,15 @@ def survey(
     plane = choose_plane(shown, pair)
     places = {label: plane.locate(label, point) for label, point in (marks or {}).items()}
     limits = [_checked("xlim", xlim), _checked("ylim", ylim)][: len(plane.labels)]
-    box = _box(shown, plane, list(places.values())) if None in limits else np.empty((2, len(limits)))
+    affordable = GRID_SECONDS / _seconds_per_point(plane)
+    box = np.empty((2, len(limits)))
+    if None in limits:
+        box = _box(shown, plane, list(places.values()), search=affordable > SEARCH_POINTS)
     for axis, given in enumerate(limits):
         box[:, axis] = given or box[:, axis]
 
-    lines = np.linspace(box[0], box[1], resolution or _resolution(plane, box)).T
+    resolution = resolution or _resolution(affordable, len(limits))
+    lines = np.linspace(box[0], box[1], resolution).T
     grid = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
     losses = plane.losses(grid.reshape(-1, len(lines))).reshape(grid.shape[:-1])
     if np.isnan(losses).all():
@@ -90,10 +102,10 @@ def _checked(name: str, limits: Any) -> Range:
     return limits[0], limits[1]
 
 
-def _box(runs: dict[str, Run], plane: Plane, marks: list[np.ndarray]) -> np.ndarray:
+def _box(runs: dict[str, Run], plane: Plane, marks: list[np.ndarray], search: bool) -> np.ndarray:
     """Round the paths, the marks and the minimum, with room to see the valley's sides."""
     centre, lowest = plane.project(plane.run.x), plane.run.fun
-    if not any(run.success for run in runs.values()):
+    if search and not any(run.success for run in runs.values()):
         centre, lowest = _minimum(plane, centre) or (centre, lowest)
     paths = [plane.project(run.history.x[tame(run, lowest)]) for run in runs.values()]
     places = np.vstack([*paths, *marks])
@@ -103,6 +115,8 @@ def _box(runs: dict[str, Run], plane: Plane, marks: list[np.ndarray]) -> np.ndar
         centre = places[np.abs(places - centre).sum(axis=1).argmin()]
     low, high = places.min(axis=0), places.max(axis=0)
     fall = max(run.history.loss[0] for run in runs.values()) - lowest
+    if plane.run.verdict == Verdict.UNBOUNDED:  # no floor gives the fall a size
+        fall = 0.0
     room = MARGIN * (high - low)
     for axis in range(len(centre)):
         room[axis] = max(room[axis], _side(plane, centre, axis, high - low, fall))
@@ -120,27 +134,35 @@ def _minimum(plane: Plane, start: np.ndarray) -> tuple[np.ndarray, float] | None
 
 def _side(plane: Plane, centre: np.ndarray, axis: int, extent: np.ndarray, fall: float) -> float:
     """How far the map must reach along `axis` for the loss to change visibly, if the paths don't."""
-    moved = extent[axis] > 1e-12 * max(extent.max(), abs(centre[axis]))
-    usual = extent[axis] if moved else extent.max() or abs(centre[axis]) or 1.0
-    distances = usual * 2.0 ** (np.arange(-2, 3) if moved else np.arange(-24, 12))
-    probes = centre + np.outer([0, *distances, *-distances], np.eye(len(centre))[axis])
-    losses = plane.losses(probes)
-    visible = ~(np.abs(losses[1:] - losses[0]).reshape(2, -1) < fall / 10)
-    if fall <= 0 or not visible.any():
-        return 0.0 if moved else usual / 2
-    return float(distances[visible.any(axis=0).argmax()])
+
+    def least_visible(distances: np.ndarray) -> float:
+        losses = plane.losses(centre + np.outer([0, *distances, *-distances], np.eye(len(centre))[axis]))
+        visible = ~(np.abs(losses[1:] - losses[0]).reshape(2, -1) < fall / 10).all(axis=0)
+        return float(distances[visible.argmax()]) if visible.any() and fall > 0 else 0.0
+
+    if extent[axis] > 1e-12 * max(extent.max() * plane.mixed, abs(centre[axis])):
+        return least_visible(extent[axis] * 2.0 ** np.arange(-2, 3))
+    usual = abs(centre[axis]) * (not plane.mixed) or extent.max() or 1.0
+    roughly = least_visible(usual * 16.0 ** np.arange(-8, 6))
+    return least_visible(roughly / 2.0 ** np.arange(3, -1, -1)) if roughly else usual
 
 
-def _resolution(plane: Plane, box: np.ndarray) -> int:
-    """The finest grid that can be had in a moment."""
-    for count in (2, 16, 128):  # a call's overhead mustn't be taken for the cost of a point
+def _resolution(points: float, directions: int) -> int:
+    """The finest grid of about that many points. The coarsest is ugly, so it is worth a wait to avoid it."""
+    sides = RESOLUTIONS if directions == 2 else (801, *RESOLUTIONS)
+    coarse = sides[-1] if sides[-1] ** directions < 4 * points else COARSEST
+    return next((side for side in sides if side**directions < points), coarse)
+
+
+def _seconds_per_point(plane: Plane) -> float:
+    place = plane.project(plane.run.x)
+    for count in (1, 2, 16, 128):  # a call's overhead mustn't be taken for the cost of a point
         began = time.perf_counter()
-        plane.losses(np.linspace(box[0], box[1], count))
+        plane.losses(np.tile(place, (count, 1)))
         spent = time.perf_counter() - began
-        if spent > GRID_SECONDS / 10:
+        if count > 1 and spent > GRID_SECONDS / 20:  # the first call may have had a kernel to load
             break
-    sides = RESOLUTIONS if box.shape[1] == 2 else (801, *RESOLUTIONS)
-    return next((side for side in sides if side ** box.shape[1] * spent / count < GRID_SECONDS), sides[-1])
+    return max(spent, 1e-9) / count
 
 
 def _levels(losses: np.ndarray, wanted: Any) -> np.ndarray:

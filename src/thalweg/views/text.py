@@ -34,11 +34,18 @@ def _width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in visible)
 
 
+def numeral(number: float, digits: int) -> str:
+    """A number for a picture: in full where that is short, as 12,400 or 0.003, and otherwise as 2.5e−7."""
+    rounded = float(f"{number:.{digits}g}") + 0.0  # which drops the sign of a zero
+    mantissa, _, power = f"{rounded:,.{max(digits, 7)}g}".partition("e")
+    return (f"{mantissa}e{int(power)}" if power else mantissa).replace("-", "−")
+
+
 def distinct(values: Iterable[float]) -> list[str]:
     """The values, with as few digits as tell them apart."""
     numbers = list(values)
     for digits in range(2, 18):
-        rounded = [float(f"{number:.{digits}g}") for number in numbers]
-        if len(set(rounded)) == len(set(numbers)):
+        numerals = [numeral(number, digits) for number in numbers]
+        if len(set(numerals)) == len(set(numbers)):
             break
-    return [f"{number:,.{max(digits, 6)}g}".replace("-", "−") for number in rounded]
+    return numerals

@@ -1,0 +1,135 @@
+"""Race rules or learning rates on one problem: a formula with --start, or a table with --target."""
+
+import os
+import re
+import textwrap
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from thalweg.cli.fit import declare_table, load_table
+from thalweg.cli.minimize import declare_problem, read_problem
+from thalweg.cli.options import COLUMNS, DESCENT, MODEL, declare_options, given, number_or_word
+from thalweg.cli.output import check_outputs, exit_status, say, say_json, say_table
+from thalweg.cli.progress import Bar
+from thalweg.cli.reporting import declare_report, write_report
+from thalweg.errors import InputError
+
+if TYPE_CHECKING:
+    from thalweg.descent.run import Run
+    from thalweg.views.comparison import Descend
+
+FOR_A_FORMULA = ("start", "bounds", "fixed", "data", "sigma", "absolute_sigma")
+FOR_A_TABLE = (*COLUMNS, *MODEL, "memory")
+MOST_PARAMETERS = 10_000  # of each run, in JSON
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("problem", nargs="+", metavar="FORMULA|FILE", help="as for `thalweg minimize`, or for `thalweg fit`")
+    add(
+        "--methods",
+        "--method",
+        action="append",
+        metavar="A,B",
+        help="such as gd,momentum:gamma=0.5 (default: all)",
+    )
+    add(
+        "--learning-rates",
+        "--learning-rate",
+        action="append",
+        metavar="A,B",
+        help="(default: automatic; for one rule, four from the curvature)",
+    )
+    add("--json", action="store_true", help="print one JSON object")
+    declare_report(parser)
+    declare_options(parser, "every descent", DESCENT, without=("method", "learning_rate"))
+    declare_problem(parser)
+    declare_table(parser)
+    declare_options(parser, "the model", MODEL)
+
+
+def run(args: Namespace) -> int:
+    from thalweg.views.comparison import race
+    from thalweg.views.runs import summary
+
+    # A comma also parts one rule's options, as in adam:beta1=0.8,beta2=0.9.
+    methods = args.methods and re.split(r",(?![^,:]*=)", ",".join(args.methods).replace(" ", ""))
+    rates = args.learning_rates and map(number_or_word, ",".join(args.learning_rates).split(","))
+    is_table = not (args.start or args.fixed) and (
+        args.target or args.problem == ["-"] or os.path.isfile(args.problem[0])
+    )
+    check_outputs(args.problem if is_table else args.data or (), [args.report])
+    with (_table if is_table else _formula)(args) as descend:
+        runs = dict(race(descend, methods, rates, given(args, DESCENT), rows=bool(is_table or args.data)))
+        write_report(args, runs, f"A comparison on {', '.join(args.problem)}")
+    if args.json:
+        say_json(_as_json(runs))
+    else:
+        say_table(summary(runs), "<<>>>>", indent="")
+        for label, each in runs.items():
+            if not each.success:
+                say(f"\n{textwrap.fill(f'{label}: {each.message}', 100, subsequent_indent='  ')}")
+    return min(exit_status(each, args.tol) for each in runs.values())
+
+
+@contextmanager
+def _formula(args: Namespace) -> Iterator["Descend"]:
+    from thalweg.minimizer import minimize
+
+    _refuse(args, FOR_A_TABLE, "a formula")
+    if len(args.problem) > 1:
+        raise InputError(f"expected one formula, in quotes, but got {len(args.problem)} words")
+    yield partial(minimize, **read_problem(args, args.problem[0]))
+
+
+@contextmanager
+def _table(args: Namespace) -> Iterator["Descend"]:
+    _refuse(args, FOR_A_FORMULA, "a table")
+    # Each run has settings of its own, so the table is read without any.
+    plain = Namespace(**vars(args) | dict.fromkeys(DESCENT))
+    with load_table(plain, args.problem) as data:
+        from thalweg.descent.settings import Settings
+        from thalweg.model.fit import fit_linear
+
+        def descend(**settings: Any) -> "Run":
+            with Bar() as bar:
+                bar(str(settings["method"]), 0, None)
+                options = replace(data.options, descent=Settings(**settings))
+                run = fit_linear(data.blocks, options, len(data.classes or ()), None, data.names).run
+            if run.landscape is not None:
+                vars(run.landscape).update(target_name=data.table["target"], classes=data.classes)
+            return run
+
+        yield descend
+
+
+def _refuse(args: Namespace, options: Iterable[str], kind: str) -> None:
+    for name in options:
+        if getattr(args, name) is not (False if name == "absolute_sigma" else None):
+            advice = "Give a formula with --start, or a file with --target"
+            raise InputError(f"--{name.replace('_', '-')} is not for {kind}. {advice}")
+
+
+def _as_json(runs: dict[str, "Run"]) -> dict[str, Any]:
+    label, winner = min(runs.items(), key=lambda entry: (not entry[1].success, entry[1].fun))
+    described = [
+        {
+            "label": label,
+            "method": run.method,
+            "learning_rate": run.learning_rate,
+            "verdict": run.verdict,
+            "message": run.message,
+            "remedy": run.remedy,
+            "steps": run.history.step[-1],
+            "iterations": run.nit,
+            "seconds": run.seconds,
+            "loss": run.fun,
+            "parameters": run.parameters if len(run.x) <= MOST_PARAMETERS else None,
+        }
+        for label, run in runs.items()
+    ]
+    return {"verdict": winner.verdict, "message": winner.message, "best": label, "runs": described}

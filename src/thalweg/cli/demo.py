@@ -1,0 +1,43 @@
+"""Run a short lesson on gradient descent: a real run, what it shows, and the code to repeat it."""
+
+import re
+import textwrap
+from argparse import ArgumentParser, Namespace
+
+from thalweg.cli.output import say, say_table
+from thalweg.cli.reporting import declare_report, write_report
+
+WIDTH = 88
+
+
+def declare(parser: ArgumentParser) -> None:
+    parser.add_argument("name", nargs="?", help="the lesson. With none, it runs `line` and lists the others")
+    declare_report(parser)
+
+
+def run(args: Namespace) -> int:
+    from thalweg.views.lessons import LESSONS, code, lesson
+    from thalweg.views.runs import summary
+
+    name = args.name or "line"
+    chosen = lesson(name)
+    runs = chosen.experiment()
+    paragraphs = chosen.explain(runs)
+    say("\n\n".join([LESSONS[name], *map(_wrapped, paragraphs)]) + "\n")
+    say_table(summary(runs), "<<>>>>")
+    say(f"\nTo repeat it in Python:\n\n{textwrap.indent(code(chosen), '    ')}")
+    if args.report:
+        extras = {"paragraphs": paragraphs, "pictures": chosen.pictures(runs), "code": code(chosen)}
+        write_report(args, runs, LESSONS[name], **extras)
+    else:
+        say(f"\nTo see the pictures: thalweg demo {name} --report {name}.html")
+    if args.name is None:
+        say("\nThe other lessons, each run as `thalweg demo NAME`:")
+        say_table([row for row in LESSONS.items() if row[0] != name])
+    return 0
+
+
+def _wrapped(paragraph: str) -> str:
+    """No line ends in the middle of a formula."""
+    tied = re.sub(r" ([=+−←]) ", "\xa0\\1\xa0", paragraph)
+    return textwrap.fill(tied, WIDTH).replace("\xa0", " ")

@@ -1,0 +1,141 @@
+"""Several rules or learning rates on one problem."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import thalweg
+from thalweg.descent.rules import RULES, Rule
+from thalweg.descent.run import Run
+from thalweg.descent.settings import Settings
+from thalweg.errors import InputError, require, unknown
+from thalweg.views.rates import four_rates
+from thalweg.views.runs import summary
+from thalweg.views.text import aligned
+
+Descend = Callable[..., Run]
+Methods = str | Rule | Iterable[str | Rule] | None
+Rates = float | str | Iterable[float | str] | None
+CONTRADICTIONS = {"auto": ("learning_rate", "schedule", "batch_size"), "gd": ("batch_size",)}
+
+
+class Comparison(list[Run]):
+    """The runs in order. It can be indexed by label too, prints as a table, and goes to any plot."""
+
+    def __init__(self, runs: Mapping[str, Run]) -> None:
+        super().__init__(runs.values())
+        self._labels = list(runs)
+
+    def keys(self) -> list[str]:
+        return list(self._labels)
+
+    def items(self) -> Iterator[tuple[str, Run]]:
+        return zip(self._labels, self, strict=True)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and key not in self._labels:
+            raise unknown("run", key, self._labels)
+        return super().__getitem__(self._labels.index(key) if isinstance(key, str) else key)
+
+    def __repr__(self) -> str:
+        return aligned(summary(dict(self)), "<<>>>>")
+
+    def _repr_html_(self) -> str:
+        from thalweg.views.report import notebook_card
+
+        return notebook_card(self)
+
+
+def compare(
+    problem: Any, *given: Any, methods: Methods = None, learning_rates: Rates = None, **settings: Any
+) -> Comparison:
+    """Run each of `methods` at each of `learning_rates` on one problem.
+
+    The problem is a function or a formula and its start, as for `minimize`; or an estimator, X and y.
+    The other `settings` apply to every run. By default, every method runs at its automatic rate.
+    One rule with no rates runs at four: too small, right, bouncing across the valley, and diverging.
+    """
+    if not hasattr(problem, "get_params"):
+        descend = partial(thalweg.minimize, problem, *given)
+        return race(descend, methods, learning_rates, settings, rows=settings.get("data") is not None)
+    ours = isinstance(problem, thalweg.Regressor | thalweg.Classifier)
+    require(ours, "the estimator", "a thalweg Regressor or Classifier", type(problem).__name__)
+    inherited = ["schedule", "batch_size", "max_iter", "tol"]
+    inherited += ["method"] * (methods is None) + ["learning_rate"] * (learning_rates is None)
+    own = {name: value for name in inherited if (value := getattr(problem, name)) not in ("auto", None)}
+    return race(partial(_fit, problem, given), methods, learning_rates, own | settings, rows=True)
+
+
+def _fit(estimator: Any, data: tuple[Any, ...], **settings: Any) -> Run:
+    from sklearn.base import clone
+    from sklearn.exceptions import ConvergenceWarning
+
+    own = {"learning_rate": "auto", "schedule": "auto", "batch_size": "auto"}
+    own |= {name: settings.pop(name) for name in estimator.get_params() if name in settings}
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the table has the verdicts
+        return clone(estimator).set_params(**own).fit(*data, **settings).run_
+
+
+def race(descend: Descend, methods: Methods, rates: Rates, given: dict[str, Any], rows: bool) -> Comparison:
+    """Compare through `descend(**settings)`. `rows` says whether the problem has data to take batches of."""
+    settings = dict(given)
+    listed_rates = _listed("learning_rate", rates, settings)
+    everything = ["auto", *(name for name in RULES if rows or name != "sgd")]
+    listed = _listed("method", methods, settings) or (["gd"] if listed_rates else everything)
+    rules = [Settings(method=method).rule for method in listed]
+    for rate in listed_rates:  # a mistake shouldn't wait for the runs before it
+        Settings(method="gd", learning_rate=rate)
+    descend = partial(_fairly, descend, set() if rows else None)
+    if len(listed) == 1 and rules[0] is not None and not listed_rates:
+        entries = four_rates(partial(descend, method=listed[0], **settings), settings.get("max_iter"))
+    else:
+        entries = _each(descend, listed, listed_rates, settings)
+    runs = {}
+    for label, run in entries:
+        runs[label] = run
+        if _interrupted(run):
+            break
+    return Comparison(runs)
+
+
+def _fairly(descend: Descend, warm: set[str] | None, **settings: Any) -> Run:
+    """Keep the loading of kernels out of a run's time. `warm` holds the methods that have had a pass."""
+    if warm is not None and (method := repr(settings["method"])) not in warm:
+        warm.add(method)
+        if _interrupted(first := descend(**settings | {"max_iter": 1, "callback": None})):
+            return first
+    had_numba = "numba" in sys.modules
+    run = descend(**settings)  # a formula loads its kernel only once a run proves long
+    loaded = not had_numba and "numba" in sys.modules
+    return descend(**settings) if loaded and not settings.get("callback") and not _interrupted(run) else run
+
+
+def _interrupted(run: Run) -> bool:
+    return run.message.startswith("stopped by Ctrl-C")
+
+
+def _each(
+    descend: Descend, methods: list[Any], rates: list[Any], settings: dict[str, Any]
+) -> Iterator[tuple[str, Run]]:
+    for method in methods:
+        name = method if isinstance(method, str) else repr(method).removesuffix("()")
+        # What would contradict one method of several is meant for the others.
+        spared = CONTRADICTIONS.get(name, ()) if len(methods) > 1 else ()
+        own = {key: value for key, value in settings.items() if key not in spared}
+        for rate in rates if rates and "learning_rate" not in spared else ["auto"]:
+            label = f"{name}, rate {rate}" if len(rates) > 1 and name != "auto" else name
+            yield label, descend(method=method, learning_rate=rate, **own)
+
+
+def _listed(setting: str, several: Any, settings: dict[str, Any]) -> list[Any]:
+    """The values to compare, from either the plural argument or the single setting."""
+    if setting in settings and several is not None:
+        raise InputError(f"give {setting} or {setting}s, not both")
+    values = settings.pop(setting, several)
+    if values is None:
+        return []
+    listed = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    require(bool(listed), f"{setting}s", "one or more", values)
+    return listed

@@ -1,0 +1,59 @@
+"""Short lessons. Each is a module with three functions:
+
+`experiment()` makes the runs through the public interface, and its source is what the reader is shown;
+`explain(runs)` says what they show, in their own numbers; `pictures(runs)` lists what to draw.
+"""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Mapping
+from importlib import import_module
+from types import ModuleType
+
+import numpy as np
+
+from thalweg.descent.run import Run
+from thalweg.errors import unknown
+
+LESSONS = {
+    "line": "AdaGrad fits a line to ten points",
+    "step": "Why a step goes against the gradient",
+    "learning-rate": "Too small, right, bouncing and diverging",
+    "scaling": "Why columns are scaled",
+    "sgd": "One row at a time, and what its noise is good for",
+    "adagrad": "A rate for each parameter",
+    "momentum": "Momentum and Nesterov in a ravine",
+    "traps": "A plateau, a saddle and a local minimum",
+}
+
+
+def lesson(name: str) -> ModuleType:
+    if name not in LESSONS:
+        raise unknown("lesson", name, LESSONS)
+    return import_module(f"{__name__}.{name.replace('-', '_')}")
+
+
+def code(lesson: ModuleType) -> str:
+    """A script that repeats the lesson: the very lines that ran."""
+    body = textwrap.dedent(inspect.getsource(lesson.experiment).split("\n", 1)[1])
+    body = (
+        re.sub(r"  # (fmt|type):.*", "", body)
+        .replace("\nreturn runs\n", "\n")
+        .replace("\nreturn ", "\nruns = ")
+    )
+    imports = "from functools import partial\n\n" * ("partial(" in body)
+    imports += "import numpy as np\n" * ("np." in body) + "import thalweg as tw\n"
+    printing = "for label, run in runs.items():\n    print(label, run.x, run.message)"
+    return f"{imports}\n{body}{printing}"
+
+
+def steps_to(run: Run, loss: float) -> int:
+    """The step from which the run stays below `loss`. It ends later, once a minimum is confirmed."""
+    above = np.flatnonzero(run.history.loss >= loss)
+    return int(run.history.step[above[-1]]) + 1
+
+
+def only(runs: Mapping[str, Run], *words: str) -> dict[str, Run]:
+    """The runs whose labels hold one of `words`."""
+    return {label: run for label, run in runs.items() if any(word in label for word in words)}
