@@ -18,7 +18,7 @@ MAP: dict[str, Any] = {
 
 
 def experiment() -> dict[str, tw.Run]:
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     x = rng.integers(-99, 100, size=10)
     y = (4.2 * x - 150) * rng.choice([0.9, 1.0, 1.1], size=10)
     run = tw.minimize(
