@@ -10,6 +10,7 @@ import scipy.sparse
 from thalweg import InputError
 from thalweg.blocks.disk import OnDisk
 from thalweg.blocks.rows import Block, Coded, Csr, as_rows, join
+from thalweg.blocks.scratch import Scratch
 
 
 def dense(rows):
@@ -49,7 +50,8 @@ def layouts(n=3000):
 @pytest.mark.parametrize("layout", layouts())
 def test_rows_come_back_exactly(layout):
     whole = Block(layouts()[layout], np.arange(3000.0), np.linspace(0, 1, 3000), None)
-    with OnDisk(memory=200_000) as disk:
+    with Scratch() as scratch:
+        disk = OnDisk(scratch, memory=200_000)
         for first, last in [(0, 1), (1, 1), (1, 40), (40, 2500), (2500, 3000)]:
             disk.append(whole.part(slice(first, last)))
         back = join(list(disk.visit()))
@@ -67,32 +69,37 @@ def test_rows_come_back_exactly(layout):
 
 
 def test_threads_give_results_in_order():
-    with OnDisk(memory=1 << 25, threads=2) as disk:
+    with Scratch() as scratch:
+        disk = OnDisk(scratch, memory=1 << 25, threads=2)
         disk.append(Block(np.ones((500_000, 3)), np.arange(500_000.0)))
         firsts = list(disk.map(lambda block: block.target[0]))
     assert len(firsts) > 4 and firsts == sorted(firsts)
 
 
 def test_a_shuffled_pass_mixes_a_file_sorted_by_label():
-    with OnDisk(memory=1_000_000) as disk:
+    with Scratch() as scratch:
+        disk = OnDisk(scratch, memory=1_000_000)
         disk.append(Block(np.ones((100_000, 3)), np.repeat([0.0, 1.0], 50_000)))
         shares = [block.target.mean() for block in disk.visit(np.random.default_rng(1))]
     assert len(shares) > 20
     np.testing.assert_allclose(shares, 0.5, atol=0.03)
 
 
-def test_sparse_blocks_may_grow_wider():
-    with OnDisk() as disk:
-        for width in (2, 5):
-            disk.append(Block(as_rows(scipy.sparse.eye_array(width)), np.zeros(width)))
-        np.testing.assert_array_equal(disk.total(sums, 1)[0], [2, 2, 1, 1, 1])
+def test_spent_room_is_written_over_and_no_other():
+    with Scratch() as scratch:
+        first, second = (scratch.write([byte * 100_000]) for byte in (b"a", b"b"))
+        scratch.spend(first)
+        small, large = (scratch.write([byte * 60_000]) for byte in (b"c", b"d"))
+        assert small.start == first.start and large.start > second.start
+        assert [set(scratch.read(place)[:]) for place in (second, small, large)] == [{98}, {99}, {100}]
 
 
 FILL = """
-import sys, numpy as np
+import numpy as np
 from thalweg.blocks.disk import OnDisk
 from thalweg.blocks.rows import Block
-disk = OnDisk(1 << 25, folder=sys.argv[1])
+from thalweg.blocks.scratch import Scratch
+disk = OnDisk(Scratch(), 1 << 25)
 def fill(blocks):
     for _ in range(blocks):
         disk.append(Block(np.full((50_000, 10), 0.1), np.zeros(50_000)))
@@ -100,7 +107,12 @@ def fill(blocks):
 
 
 def run(script, folder):
-    return subprocess.run([sys.executable, "-c", FILL + script, folder], capture_output=True, text=True)
+    return subprocess.run(
+        [sys.executable, "-c", FILL + script],
+        env=os.environ | {"TMPDIR": str(folder)},
+        capture_output=True,
+        text=True,
+    )
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -129,6 +141,7 @@ def test_no_room_is_a_clear_error(tmp_path):
     assert "InputError" in message and str(tmp_path) in message and "TMPDIR" in message
 
 
-def test_a_missing_folder_is_a_clear_error(tmp_path):
+def test_a_missing_folder_is_a_clear_error(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "nowhere"))
     with pytest.raises(InputError, match="nowhere"):
-        OnDisk(folder=str(tmp_path / "nowhere"))
+        Scratch().write([b"rows"])

@@ -14,6 +14,7 @@ from thalweg.blocks.cluster import OnCluster, connect
 from thalweg.blocks.disk import OnDisk
 from thalweg.blocks.memory import InMemory
 from thalweg.blocks.rows import Block, as_rows
+from thalweg.blocks.scratch import Scratch
 from thalweg.descent.settings import Settings
 from thalweg.model import streams
 from thalweg.model.fit import fit_linear
@@ -127,7 +128,8 @@ class TestOnACluster:
 
         block = Block(as_rows(scipy.sparse.csr_array(X)), labels.astype(float))
         if sent:
-            with OnDisk(memory=500_000) as disk:
+            with Scratch() as scratch:
+                disk = OnDisk(scratch, 500_000)
                 disk.append(block)
                 run = fit_linear(
                     OnCluster.of(client, disk), Options("logistic", descent=Settings(callback=kill)), 3

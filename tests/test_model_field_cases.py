@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 import thalweg as tw
 from thalweg.blocks.disk import OnDisk
 from thalweg.blocks.rows import Block
+from thalweg.blocks.scratch import Scratch
 from thalweg.descent.rules import RULES
 from thalweg.descent.settings import Settings
 from thalweg.model.fit import fit_linear
@@ -125,7 +126,8 @@ def test_a_file_sorted_by_label():
     best = tw.Classifier().fit(X[order], labels[order]).run_.fun
     assert tw.Classifier().fit(X, labels).run_.fun == pytest.approx(best, rel=1e-6)
     assert tw.Classifier().fit(pl.LazyFrame(X), labels).run_.fun == pytest.approx(best, rel=1e-6)
-    with OnDisk(memory=1 << 20) as disk:
+    with Scratch() as scratch:
+        disk = OnDisk(scratch, 1 << 20)
         disk.append(Block(X, labels))
         assert fit_linear(disk, Options("logistic"), 2).run.fun == pytest.approx(best, rel=1e-6)
         few_passes = Options("logistic", descent=Settings("adagrad", max_iter=2, tol=0))

@@ -16,7 +16,9 @@ amount = np.exp(z[:, 0] + random.normal(size=500))
 
 def model(loss, shape=0.0, classes=None):
     ending = "converged", "", "newton", 0.0, 1
-    return Model(loss, shape, np.ones((1, 1)), np.zeros(1), 0.0, *ending, {}, classes and np.arange(classes))
+    return Model(
+        loss, shape, np.ones((1, 1)), np.zeros(1), 0.0, *ending, {}, classes=classes and np.arange(classes)
+    )
 
 
 def in_chunks(model, target, z, weight=None, size=70):

@@ -22,13 +22,14 @@ from thalweg.errors import InputError, require, unknown
 from thalweg.kernels.losses import LOSSES
 from thalweg.model import saving
 from thalweg.model.arrays import as_array, is_a, shaped
-from thalweg.model.examples import Examples, Schema, check_width, learn, linear_predictions, starting_point
-from thalweg.model.fit import PassState, fit_linear, partial_fit_linear
+from thalweg.model.examples import Examples, block_of, check_width, learn, linear_predictions, starting_point
+from thalweg.model.fit import PassState, partial_fit_linear
 from thalweg.model.labels import encode_labels
-from thalweg.model.model import Model
+from thalweg.model.model import Model, Schema
 from thalweg.model.options import Options
 from thalweg.model.partitions import comes_in_parts
 from thalweg.model.streams import predicted_in_parts, training_blocks
+from thalweg.model.training import finished, fit_model
 
 _DESCENT = [field.name for field in fields(Settings)]
 _OBJECTIVE = [field.name for field in fields(Options) if field.name != "descent"]
@@ -81,10 +82,9 @@ class _Linear(BaseEstimator):
                 blocks = InMemory(block, threads)
             earlier = self._fitted() if self.warm_start and self.__sklearn_is_fitted__() else None
             start = starting_point(schema, blocks.width, coef_init, intercept_init, earlier)
-            fit = fit_linear(blocks, options, schema.class_count, start, schema.names)
-        self._adopt(Model.of(fit, options, **vars(schema), target=_name_of(y)), fit.run)
-        if not fit.run.success and self.tol != 0:
-            warnings.warn(fit.run.message, ConvergenceWarning, stacklevel=2)
+            self._adopt(*fit_model(blocks, replace(schema, target=_name_of(y)), options, start))
+        if not self.run_.success and self.tol != 0:
+            warnings.warn(self.run_.message, ConvergenceWarning, stacklevel=2)
         return self
 
     def predict(self, X: Any, offset: Any = None) -> Any:
@@ -103,7 +103,7 @@ class _Linear(BaseEstimator):
     @coef_.setter
     def coef_(self, coef: Any) -> None:
         model = self._fitted()
-        self._model, self._state = replace(model, coef=shaped(coef, "coef_", model.coef.shape)), None
+        self._adopt(replace(model, coef=shaped(coef, "coef_", model.coef.shape)), self.run_)
 
     @property
     def intercept_(self) -> Any:
@@ -114,26 +114,27 @@ class _Linear(BaseEstimator):
     def intercept_(self, intercept: Any) -> None:
         model = self._fitted()
         intercept = shaped(intercept, "intercept_", model.intercept.shape)
-        self._model, self._state = replace(model, intercept=intercept), None
+        self._adopt(replace(model, intercept=intercept), self.run_)
 
     @property
     def coef_names_(self) -> list[str]:
         """A name for each column of `coef_`, such as `city=Oslo`."""
-        return Schema.of(self._fitted()).names or [f"x{column}" for column in range(self.n_features_in_)]
+        return self._fitted().names or [f"x{column}" for column in range(self.n_features_in_)]
 
     def _partial_fit(self, examples: Examples, classes: np.ndarray | None = None) -> Self:
         if comes_in_parts(examples.X):
             raise InputError("partial_fit takes a chunk that is in memory. Pass lazy or Dask data to fit")
         options, checked = self._options(), examples.checked(self._classifies)
+        schema: Schema
         if self.__sklearn_is_fitted__():
-            model, state = self._model, self._state
-            schema, start = Schema.of(model), (model.coef, model.intercept)
-            block = schema.block(checked)
+            schema = model = self._model
+            block, state, start = block_of(checked, model), self._state, (model.coef, model.intercept)
             check_width(block.rows, model)
         else:
             (block, schema), state, start = learn(checked, self._classifies, classes), None, None
+            schema.target = _name_of(examples.y)
         fit, state = partial_fit_linear(block, options, schema.class_count, state, start)
-        self._adopt(Model.of(fit, options, **vars(schema), target=_name_of(examples.y)), fit.run, state)
+        self._adopt(*finished(fit, options, schema), state)
         return self
 
     def _options(self) -> Options:
@@ -154,17 +155,16 @@ class _Linear(BaseEstimator):
         return Examples(X, y, weight, offset)
 
     def _adopt(self, model: Model, run: Run, state: PassState | None = None) -> None:
-        self._model, self._state, self.run_ = model, state, run
+        self._model: Model = model
+        self._state: PassState | None = state
+        self.run_: Run = run
         self.alpha_, self.n_iter_ = model.alpha, model.passes
         self.n_features_in_ = model.coef.shape[1] if model.columns is None else len(model.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if model.columns is not None:
             self.feature_names_in_ = np.array(model.columns, object)
         if model.classes is not None:
             self.classes_ = model.classes
-        if run.landscape is not None:
-            labels = None if model.classes is None else model.classes.tolist()
-            vars(run.landscape).update(target_name=model.target or "y", classes=labels)
 
     def _fitted(self) -> Model:
         try:

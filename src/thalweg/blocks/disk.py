@@ -1,29 +1,23 @@
-"""Rows that don't fit in memory: written once to a file with no name, then mapped a block at a time."""
+"""Rows that don't fit in memory: written once to a scratch file, then mapped a block at a time."""
 
-import mmap
-import os
-import tempfile
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from thalweg.blocks.memory import split
 from thalweg.blocks.rows import Block, Coded, Csr, join, shape, stored
+from thalweg.blocks.scratch import Place, Scratch
 from thalweg.blocks.source import Blocks, Result
-from thalweg.blocks.threads import in_threads
-from thalweg.errors import InputError
 
 MOST_BLOCK_BYTES = 32 << 20
 STRATA = 64  # a shuffled block has rows from this many parts of the file
-ALIGNMENT = 64
 
 
 class _Array(NamedTuple):
-    """Where an array lies in its segment, and how it was narrowed."""
-
-    start: int
     shape: tuple[int, ...]
     on_disk: np.dtype
     in_memory: np.dtype
@@ -32,48 +26,30 @@ class _Array(NamedTuple):
 class _Segment(NamedTuple):
     """One block on disk: its rows' arrays, then target, weight and offset."""
 
-    start: int
-    size: int
+    place: Place
     rows: int
     layout: type
     arrays: list[_Array | None]
 
 
 class OnDisk(Blocks):
-    """Append blocks of one layout, then use it as any source. It keeps well within `memory` bytes.
-
-    The file has no name, so the system frees it when this is closed or the process ends, even by a kill.
-    """
+    """Append blocks of one layout, then use it as any source. It keeps well within `memory` bytes."""
 
     costly = True
 
-    def __init__(self, memory: int = 1 << 30, threads: int = 1, folder: str | None = None) -> None:
+    def __init__(self, scratch: Scratch, memory: int = 1 << 30, threads: int = 1) -> None:
         self.rows = self.width = self.stored = 0
         self.threads = max(1, min(threads, memory >> 24))
-        self.folder = folder or default_folder()
+        self._scratch = scratch
         self._block_bytes = max(1, min(MOST_BLOCK_BYTES, memory // (8 * self.threads)))
         self._segments: list[_Segment] = []
         self._waiting: list[Block] = []
         self._waiting_bytes = 0
-        with self._writing():
-            self._file = tempfile.TemporaryFile(buffering=0, prefix="thalweg-", dir=self.folder)  # noqa: SIM115
-
-    def __enter__(self) -> "OnDisk":
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._file.close()
 
     def append(self, block: Block) -> None:
-        """Add rows. Sparse and coded blocks may grow wider: all are read with the widest `width`.
-
-        A small block is held for a while, so its arrays must not be written to afterwards.
-        """
-        rows, width = shape(block.rows)
-        self.rows, self.width = self.rows + rows, max(self.width, width)
+        """Add rows. A small block is held for a while, so its arrays must not be written to afterwards."""
+        rows, self.width = shape(block.rows)
+        self.rows += rows
         self.stored += stored(block.rows)
         size = 8 * (stored(block.rows) + rows)
         if self._waiting_bytes + size > self._block_bytes:
@@ -87,20 +63,23 @@ class OnDisk(Blocks):
             self._waiting_bytes += size
 
     def map(self, function: Callable[..., Result], *arguments: Any) -> Iterable[Result]:
-        self._flush()
-        for first in range(0, len(self._segments), self.threads):
-            last = first + self.threads
-            self._read_ahead(self._segments[last : last + self.threads])
-            yield from in_threads(
-                lambda segment: function(self._read(segment), *arguments), self._segments[first:last]
-            )
+        def work(segment: _Segment) -> Result:
+            return function(self._read(segment), *arguments)
+
+        # One block more than there are threads is always on its way, so that none of them waits.
+        with ThreadPoolExecutor(self.threads) as pool:
+            coming: deque[Future[Result]] = deque()
+            for segment in self._in_order():
+                coming.append(pool.submit(copy_context().run, work, segment))
+                if len(coming) > self.threads:
+                    yield coming.popleft().result()
+            while coming:
+                yield coming.popleft().result()
 
     def visit(self, shuffler: np.random.Generator | None = None) -> Iterator[Block]:
         self._flush()
         if shuffler is None or len(self._segments) == 1:
-            for position, segment in enumerate(self._segments):
-                self._read_ahead(self._segments[position + 1 : position + 2])
-                yield self._read(segment)
+            yield from map(self._read, self._in_order())
             return
         # The file may be sorted by its label, so each block takes one piece from every stratum of it.
         pieces = np.arange(STRATA * len(self._segments)).reshape(STRATA, -1)
@@ -108,6 +87,13 @@ class OnDisk(Blocks):
             block = join([self._piece(*divmod(piece, STRATA)) for piece in chosen])
             if len(block.target):
                 yield block
+
+    def _in_order(self) -> Iterator[_Segment]:
+        self._flush()
+        for position, segment in enumerate(self._segments):
+            for following in self._segments[position + 1 : position + 2]:
+                self._scratch.read_ahead(following.place)
+            yield segment
 
     def _piece(self, position: int, stratum: int) -> Block:
         segment = self._segments[position]
@@ -120,40 +106,21 @@ class OnDisk(Blocks):
             self._waiting, self._waiting_bytes = [], 0
 
     def _write(self, block: Block) -> None:
-        with self._writing():
-            start = self._skip_to(mmap.ALLOCATIONGRANULARITY)
-            placed = [None if array is None else self._write_array(array, start) for array in _arrays(block)]
-        size = self._file.tell() - start
-        self._segments.append(_Segment(start, size, len(block.target), type(block.rows), placed))
-
-    def _write_array(self, array: np.ndarray, segment_start: int) -> _Array:
-        narrow = np.ascontiguousarray(_narrowed(array))
-        start = self._skip_to(ALIGNMENT) - segment_start
-        rest = narrow.reshape(-1).view(np.uint8)
-        while len(rest):  # a write may take only a part
-            rest = rest[self._file.write(rest.data) :]
-        return _Array(start, array.shape, narrow.dtype, array.dtype)
-
-    def _skip_to(self, multiple: int) -> int:
-        while padding := -self._file.tell() % multiple:
-            self._file.write(bytes(padding))
-        return self._file.tell()
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise InputError(
-                f"the rows don't fit in memory and can't be cached in {self.folder}: {error.strerror}. "
-                "Free some space there, or set TMPDIR to a folder on a disk that has room"
-            ) from None
+        arrays, buffers = [], []
+        for array in _arrays(block):
+            narrow = np.empty(0) if array is None else np.ascontiguousarray(_narrowed(array))
+            arrays.append(None if array is None else _Array(array.shape, narrow.dtype, array.dtype))
+            buffers.append(narrow.reshape(-1).view(np.uint8))
+        self._segments.append(
+            _Segment(self._scratch.write(buffers), len(block.target), type(block.rows), arrays)
+        )
 
     def _read(self, segment: _Segment, which: slice = slice(None)) -> Block:
-        """A run of a segment's rows. Its pages leave this process's memory when the block is dropped."""
-        pages = mmap.mmap(self._file.fileno(), segment.size, offset=segment.start, access=mmap.ACCESS_COPY)
+        """A run of a segment's rows."""
+        pages = self._scratch.read(segment.place)
         views = [
-            array and np.ndarray(array.shape, array.on_disk, pages, array.start) for array in segment.arrays
+            array and np.ndarray(array.shape, array.on_disk, pages, offset)
+            for array, offset in zip(segment.arrays, segment.place.offsets, strict=True)
         ]
         narrow = _arrays(_assembled(segment.layout, views, self.width).part(which))
         wide = [
@@ -161,12 +128,6 @@ class OnDisk(Blocks):
             for array, placed in zip(narrow, segment.arrays, strict=True)
         ]
         return _assembled(segment.layout, wide, self.width)
-
-    def _read_ahead(self, segments: list[_Segment]) -> None:
-        """Have the system fetch these from the disk while the kernels work."""
-        if hasattr(os, "posix_fadvise"):
-            for segment in segments:
-                os.posix_fadvise(self._file.fileno(), segment.start, segment.size, os.POSIX_FADV_WILLNEED)
 
 
 def compact(block: Block) -> Block:
@@ -185,13 +146,6 @@ def _arrays(block: Block) -> list[Any]:
 
 def _assembled(layout: Any, arrays: list[Any], width: int) -> Block:
     return Block(layout(*arrays[:-3], width) if len(arrays) > 4 else arrays[0], *arrays[-3:])
-
-
-def default_folder() -> str:
-    """`/tmp` is held in memory on many systems, and `/var/tmp` is not."""
-    if not os.environ.get("TMPDIR") and os.access("/var/tmp", os.W_OK):
-        return "/var/tmp"
-    return tempfile.gettempdir()
 
 
 def _narrowed(array: np.ndarray) -> np.ndarray:

@@ -2,15 +2,14 @@
 
 import os
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
 from thalweg.descent.run import Progress, Verdict
 from thalweg.errors import InputError
-from thalweg.model.model import Model
+from thalweg.model.model import Model, Schema, settings_of
+from thalweg.model.options import Options
 from thalweg.model.saving import load, save
 
 SUFFIX = ".checkpoint"
@@ -18,10 +17,9 @@ SECONDS = 2.0
 
 
 class Checkpoint:
-    """`blank` is the model that is being fitted, with coefficients of the right shape."""
-
-    def __init__(self, model_path: str, blank: Model) -> None:
-        self.model_path, self.path, self.blank = model_path, model_path + SUFFIX, blank
+    def __init__(self, model_path: str, schema: Schema, options: Options) -> None:
+        self.model_path, self.path = model_path, model_path + SUFFIX
+        self._schema, self._options = schema, options
         self._best: Progress | None = None
         self._due = time.monotonic() + SECONDS
 
@@ -30,17 +28,14 @@ class Checkpoint:
         path = self.path if os.path.exists(self.path) else self.model_path
         if not os.path.exists(path):
             raise InputError(f"there is nothing to resume: neither {self.model_path} nor {self.path} exists")
-        saved = load(path)
-        facts: Callable[[Model], tuple[object, ...]] = lambda model: (  # noqa: E731
-            model.loss,
-            model.target,
-            model.encoder and model.encoder.names,
-            None if model.classes is None else model.classes.tolist(),
-        )
-        for what, old, new in zip(
-            ("loss", "target", "columns", "classes"), facts(saved), facts(self.blank), strict=True
-        ):
-            if old != new:
+        saved, schema = load(path), self._schema
+        for what, same in {
+            "loss": saved.loss == self._options.loss,
+            "target": saved.target == schema.target,
+            "columns": saved.names == schema.names,
+            "classes": np.asarray(saved.classes).tolist() == np.asarray(schema.classes).tolist(),
+        }.items():
+            if not same:
                 raise InputError(f"can't resume from {path}: this fit differs from it in its {what}")
         return saved.coef, saved.intercept
 
@@ -48,15 +43,26 @@ class Checkpoint:
         if self._best is None or progress.loss <= self._best.loss:
             self._best = progress
         if (began := time.monotonic()) >= self._due and _is_plain_file(self.model_path):
-            coef, intercept = np.split(self._best.x, [self.blank.coef.size])
-            model = replace(
-                self.blank,
-                coef=coef.reshape(self.blank.coef.shape),
-                intercept=intercept if len(intercept) else self.blank.intercept,
-                message=f"a checkpoint at step {self._best.step:,}, with a loss of {self._best.loss:.7g}",
-            )
-            save(model, self.path)
+            save(self._model_at(self._best), self.path)
             self._due = time.monotonic() + max(SECONDS, 30 * (time.monotonic() - began))
+
+    def _model_at(self, point: Progress) -> Model:
+        outputs, options = self._schema.outputs, self._options
+        x = point.x if options.fit_intercept else np.append(point.x, np.zeros(outputs))
+        return Model(
+            options.loss,
+            {"quantile": options.quantile, "tweedie": options.power}.get(options.loss, 0.0),
+            coef=x[:-outputs].reshape(outputs, -1),
+            intercept=x[-outputs:],
+            alpha=0.0,
+            verdict=Verdict.STOPPED,
+            message=f"a checkpoint at step {point.step:,}, with a loss of {point.loss:.7g}",
+            method="",
+            objective=point.loss,
+            passes=point.nit,
+            settings=settings_of(options),
+            **self._schema.schema_fields(),
+        )
 
     def finish(self, model: Model) -> str:
         """Save the model, and return where. One that was stopped never takes a finished one's place."""

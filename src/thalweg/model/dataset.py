@@ -1,23 +1,24 @@
 """From files to blocks of encoded rows, ready for `fit_linear`. Each file is parsed once."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from thalweg.blocks.rows import Block
+from thalweg.blocks.scratch import Scratch
 from thalweg.blocks.source import Blocks
 from thalweg.errors import InputError
 from thalweg.kernels.losses import LOSSES
 from thalweg.model.holdout import Holdout
 from thalweg.model.labels import MOST_CLASSES
+from thalweg.model.model import Schema
 from thalweg.model.options import Options
 from thalweg.model.roles import Roles
 from thalweg.model.store import Store
-from thalweg.tables.chunk import ROW, Chunk, Names, ahead
+from thalweg.tables.chunk import ROW, Chunk, Chunks, Names, ahead
 from thalweg.tables.encoder import Encoder
 from thalweg.tables.features import Boolean, Category
 from thalweg.tables.files import Table
@@ -52,67 +53,61 @@ class Dataset:
     """With the loss that suits the target, where none was given."""
     encoder: Encoder
     outcome: Outcome
-    table: Mapping[str, Any]
-    """What a Model is to know about the table."""
-    notes: list[str] = field(default_factory=list)
+    schema: Schema
+    notes: list[str]
 
     @property
     def names(self) -> list[str]:
         return self.encoder.names
 
-    @property
-    def classes(self) -> list[Any] | None:
-        return None if self.outcome.classes is None else self.outcome.classes.tolist()
-
 
 @contextmanager
 def load(job: Job, watch: Watch = lambda *progress: None) -> Iterator[Dataset]:
     """The job's rows. What they take on disk is freed when the `with` block ends."""
+    with Scratch() as scratch:
+        yield _loaded(job, scratch, watch)
+
+
+def _loaded(job: Job, scratch: Scratch, watch: Watch) -> Dataset:
     reading = job.reading.within(job.memory)
-    with Store(job.memory, job.threads) as train, Store(job.memory // 2, job.threads) as test:
-        with Table(job.files, reading) as table, ExitStack() as opened:
-            others = opened.enter_context(Table(job.test, reading)) if job.test else None
-            loader = _Loader(job, table, opened, watch)
-            encoder = loader.learn()
-            loader.encode(encoder, train, test)
-            if others is not None:
-                loader.encode_test(encoder, others, test)
-            notes = table.notes + (others.notes if others else []) + loader.notes()
-        outcome = loader.outcome
-        described = {
-            "classes": outcome.classes,
-            "encoder": encoder,
-            "columns": table.names,
-            "target": outcome.target,
-            "exposure": outcome.exposure,
-            "reading": {"header": table.headed, "na": list(reading.na)},
-        }
-        yield Dataset(
-            train.blocks(),
-            test.blocks() if test.rows else None,
-            loader.options,
-            encoder,
-            outcome,
-            described,
-            notes,
-        )
+    train, test = Store(scratch, job.memory, job.threads), Store(scratch, job.memory // 2, job.threads)
+    with (
+        Table(job.files, reading) as table,
+        Table(job.test, reading) if job.test else nullcontext() as others,
+    ):
+        loader = _Loader(job, table, scratch, watch)
+        encoder, outcome = loader.learn(), loader.outcome
+        loader.encode(encoder, train, test)
+        if others is not None:
+            loader.encode_test(encoder, others, test)
+    schema = Schema(
+        classes=outcome.classes,
+        encoder=encoder,
+        columns=table.names,
+        target=outcome.target,
+        exposure=outcome.exposure,
+        reading={"header": table.headed, "na": list(reading.na)},
+    )
+    notes = table.notes + (others.notes if others else []) + loader.notes()
+    return Dataset(
+        train.blocks(), test.blocks() if test.rows else None, loader.options, encoder, outcome, schema, notes
+    )
 
 
 class _Loader:
-    def __init__(self, job: Job, table: Table, opened: ExitStack, watch: Watch) -> None:
-        self.job, self.table, self.opened, self.watch = job, table, opened, watch
+    def __init__(self, job: Job, table: Table, scratch: Scratch, watch: Watch) -> None:
+        self.job, self.table, self.scratch, self.watch = job, table, scratch, watch
         self.outcome, self.inputs, self.wishes = job.roles.resolved(table)
         self.wishes = replace(self.wishes, keep_constants=not job.options.fit_intercept)
         self.options = job.options
         self.dropped: Counter[str] = Counter()
         self.remarks: list[str] = []
-        self.never_held = np.empty(0)
+        self.never_held = np.empty(0, np.intp)
 
     def learn(self) -> Encoder:
         text = [name for name, kind in self.wishes.kinds.items() if kind == "category"]
         self._read(text)
         if mixed := self.spool.mixed():  # such a column is judged by its text, from its first row on
-            self.spool.close()
             self._read(text + mixed)
         if not self.spool.rows:
             raise InputError(f"{self.table.origin} has no rows")
@@ -127,20 +122,20 @@ class _Loader:
         return encoder
 
     def _read(self, text: list[str]) -> None:
-        self.spool = self.opened.enter_context(Spool(self.job.memory // 4))
-        self.outcomes = self.opened.enter_context(Spool(self.job.memory // 16))
+        self.spool = Spool(self.job.memory // 4, self.scratch)
+        self.outcomes = Spool(self.job.memory // 16, self.scratch)
         for chunk in self.table.chunks(Request([*self.inputs, *self.outcome.columns], text)):
             self.spool.append(chunk)
             self.outcomes.append(chunk._replace(frame=chunk.frame[[ROW, *self.outcome.columns]]))
             self.watch("reading", self.spool.rows, self.table.share_read)
 
     def _parts(
-        self, spool: Spool, dropped: Counter[str], both: bool = True
+        self, chunks: Chunks, dropped: Counter[str], both: bool = True
     ) -> Iterator[tuple[Labelled, bool]]:
         """The rows that count, in chunks that are each wholly for training or wholly held out."""
         first = 0
-        holdout = Holdout(self.job.holdout or 0, spool.rows, self.options.descent.random_state)
-        for chunk in spool:
+        holdout = Holdout(self.job.holdout or 0, self.spool.rows, self.options.descent.random_state)
+        for chunk in chunks:
             count = chunk.frame.height
             if not holdout.share:
                 yield self.outcome.labelled(chunk, dropped), False
@@ -156,7 +151,7 @@ class _Loader:
 
     def _training_chunks(self) -> Iterator[Chunk]:
         done = 0
-        for (chunk, target), _ in self._parts(self.spool, Counter(), both=False):
+        for (chunk, target), _ in ahead(self._parts(self.spool, Counter(), both=False)):
             done += len(target)
             self.watch("surveying", done, done / self.spool.rows)
             if len(target):
@@ -220,10 +215,10 @@ class _Loader:
             )
 
     def encode(self, encoder: Encoder, train: Store, test: Store) -> None:
-        for labelled, held in ahead(self._parts(self.spool, self.dropped)):
-            self._add(encoder, labelled, test if held else train)
+        parts = ahead(self._parts(self.spool.drain(), self.dropped))
+        for block, held in ahead((self._block(encoder, *rows), held) for rows, held in parts if len(rows[1])):
+            (test if held else train).append(block)
             self.watch("encoding", train.rows + test.rows, (train.rows + test.rows) / self.spool.rows)
-        self.spool.close()
         if self.job.holdout and not test.rows:
             raise InputError(f"--holdout {self.job.holdout} holds out none of the {train.rows:,} rows")
 
@@ -233,23 +228,25 @@ class _Loader:
         columns = [name for name in outcome.columns if not (unweighted and name == outcome.weight)]
         if not self.table.headed and len(table.names) != len(self.table.names):
             raise InputError(
-                f"{table.origin} has {len(table.names)} columns, but {self.table.origin} has {len(self.table.names)}"
+                f"{table.origin} has {len(table.names)} columns, but {self.table.origin} has "
+                f"{len(self.table.names)}"
             )
         text = encoder.categories + [outcome.target] * isinstance(outcome.reader, Category)
         for chunk in table.chunks(Request([*encoder.inputs, *columns], text)):
-            self._add(encoder, outcome.labelled(chunk, Counter()), test)
+            chunk, target = outcome.labelled(chunk, Counter())
+            if len(target):
+                test.append(self._block(encoder, chunk, target))
             self.watch("reading the test rows", test.rows, table.share_read)
         if not test.rows:
             raise InputError(f"{table.origin} has no row with a {outcome.target!r}")
         if unweighted:
             self.remarks.append(f"{table.origin} has no {outcome.weight!r}, so its rows count equally")
 
-    def _add(self, encoder: Encoder, labelled: Labelled, store: Store) -> None:
-        chunk, target = labelled
-        if len(target):
-            self.outcome.check_domain(chunk, target, self.options.loss)
-            rows = encoder.encode(chunk.frame, chunk.origin)
-            store.append(Block(rows, target, chunk.weight, self.outcome.offset(chunk)))
+    def _block(self, encoder: Encoder, chunk: Chunk, target: np.ndarray) -> Block:
+        self.outcome.check_domain(chunk, target, self.options.loss)
+        return Block(
+            encoder.encode(chunk.frame, chunk.origin), target, chunk.weight, self.outcome.offset(chunk)
+        )
 
     def notes(self) -> list[str]:
         dropped = [

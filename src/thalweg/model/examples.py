@@ -1,7 +1,7 @@
 """From the arguments of `fit` and `predict` to blocks of rows, for data that is in memory."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,11 +9,8 @@ from thalweg.blocks.rows import Block, Rows, shape
 from thalweg.errors import InputError, unknown
 from thalweg.model import arrays
 from thalweg.model.labels import check_classes, encode_labels, reposition, weighty
-from thalweg.model.model import Model
+from thalweg.model.model import Model, Schema
 from thalweg.model.predictor import linear_predictor
-
-if TYPE_CHECKING:
-    from thalweg.tables.encoder import Encoder
 
 
 class Examples(NamedTuple):
@@ -52,31 +49,11 @@ class Examples(NamedTuple):
         return Examples(frame.drop(set(named)) if named else frame, *others)
 
 
-@dataclass(frozen=True)
-class Schema:
-    """What turns examples into a block: the fields of a Model that don't come from the descent."""
-
-    classes: np.ndarray | None = None
-    encoder: "Encoder | None" = None
-    columns: list[str] | None = None
-
-    @classmethod
-    def of(cls, model: Model) -> "Schema":
-        return cls(model.classes, model.encoder, model.columns)
-
-    @property
-    def class_count(self) -> int:
-        return 0 if self.classes is None else len(self.classes)
-
-    @property
-    def names(self) -> list[str] | None:
-        return None if self.encoder is None else self.encoder.names
-
-    def block(self, checked: Examples) -> Block:
-        X, y, weight, offset = checked
-        if self.classes is not None:
-            y = reposition(*encode_labels(y), self.classes, weight)
-        return Block(rows_for(X, self.encoder, self.columns), y, weight, offset)
+def block_of(checked: Examples, schema: Schema) -> Block:
+    X, y, weight, offset = checked
+    if schema.classes is not None:
+        y = reposition(*encode_labels(y), schema.classes, weight)
+    return Block(rows_for(X, schema), y, weight, offset)
 
 
 def learn(checked: Examples, classifies: bool, classes: np.ndarray | None = None) -> tuple[Block, Schema]:
@@ -88,7 +65,7 @@ def learn(checked: Examples, classifies: bool, classes: np.ndarray | None = None
         classes = weighty(own, positions, weight) if classes is None else classes
         check_classes(classes)
         y = reposition(own, positions, classes, weight)
-    schema = Schema(classes)
+    schema = Schema(classes=classes)
     if arrays.is_frame(X):
         from thalweg.tables.encoder import Encoder
 
@@ -109,7 +86,7 @@ def linear_predictions(model: Model, X: Any, offset: Any, threads: int = 1) -> n
         X, _, _, offset = Examples(X, offset=offset).checked(False)
     elif model.exposure is not None:
         offset = _log_exposure(X, model.exposure)
-    rows = rows_for(X, model.encoder, model.columns)
+    rows = rows_for(X, model)
     check_width(rows, model)
     return linear_predictor(rows, model.coef, model.intercept, offset, threads)
 
@@ -132,15 +109,15 @@ def check_width(rows: Rows, model: Model) -> None:
         )
 
 
-def rows_for(X: Any, encoder: "Encoder | None", columns: list[str] | None) -> Rows:
+def rows_for(X: Any, schema: Schema) -> Rows:
     """New rows as a fitted model reads them: a frame's columns by name, and a matrix's by position."""
-    if encoder is None:
+    if (encoder := schema.encoder) is None:
         return arrays.matrix_rows(X)
     if arrays.is_frame(X):
         from thalweg.tables.frames import as_polars
 
         return encoder.encode(as_polars(X))
-    if encoder.names != columns:
+    if encoder.names != schema.columns:
         raise InputError(
             "this model encodes a table's columns, so X must be a pandas or Polars frame with the columns "
             + ", ".join(map(repr, encoder.inputs[:20]))
@@ -154,7 +131,7 @@ def starting_point(
     """The given coefficients and intercepts, or else those of an earlier model, or None to start afresh."""
     if coef is None and intercept is None and earlier is None:
         return None
-    outputs = schema.class_count if schema.class_count > 2 else 1
+    outputs = schema.outputs
     start = np.zeros((outputs, width)), np.zeros(outputs)
     if earlier is not None and coef is None:
         start = _carried_coef(earlier, schema, start[0].shape), earlier.intercept

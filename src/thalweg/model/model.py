@@ -1,6 +1,6 @@
 """A fitted model, as both the command line and Python hold it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,22 +16,10 @@ if TYPE_CHECKING:
     from thalweg.tables.encoder import Encoder
 
 
-@dataclass(eq=False)
-class Model:
-    loss: str
-    shape: float
-    """The loss's own setting as it was used: `delta`, `quantile` or `power`."""
-    coef: np.ndarray
-    """Outputs by columns. There is one output, or one per class above two classes."""
-    intercept: np.ndarray
-    alpha: float
-    verdict: Verdict
-    message: str
-    method: str
-    objective: float
-    passes: int
-    settings: dict[str, Any]
-    """What was asked for, under the estimators' names."""
+@dataclass(eq=False, kw_only=True)
+class Schema:
+    """What a model knows about its data before the descent: all that turns rows into a block."""
+
     classes: np.ndarray | None = None
     encoder: "Encoder | None" = None
     """None where the model was fitted to a matrix, whose columns go by position."""
@@ -43,13 +31,47 @@ class Model:
     reading: dict[str, Any] = field(default_factory=dict)
     """How the command line read the training file, as JSON values."""
 
+    @property
+    def class_count(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def outputs(self) -> int:
+        """One, or one per class above two classes."""
+        return self.class_count if self.class_count > 2 else 1
+
+    @property
+    def names(self) -> list[str] | None:
+        """One for each column of the coefficients, where they come from a table."""
+        return None if self.encoder is None else self.encoder.names
+
+    def schema_fields(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(Schema)}
+
+
+@dataclass(eq=False)
+class Model(Schema):
+    loss: str
+    shape: float
+    """The loss's own setting as it was used: `delta`, `quantile` or `power`."""
+    coef: np.ndarray
+    """Outputs by columns."""
+    intercept: np.ndarray
+    alpha: float
+    verdict: Verdict
+    message: str
+    method: str
+    objective: float
+    passes: int
+    settings: dict[str, Any]
+    """What was asked for, under the estimators' names."""
+
     @classmethod
-    def of(cls, fit: "LinearFit", options: Options, **table: Any) -> "Model":
-        """The model that a fit found. `table` sets the fields from `classes` on."""
+    def of(cls, fit: "LinearFit", options: Options, schema: Schema) -> "Model":
+        """The model that a fit found."""
         ending = fit.run.verdict, fit.run.message, fit.run.method, fit.run.fun, fit.run.nit
-        return cls(
-            options.loss, fit.shape, fit.coef, fit.intercept, fit.alpha, *ending, _settings(options), **table
-        )
+        found = options.loss, fit.shape, fit.coef, fit.intercept, fit.alpha
+        return cls(*found, *ending, settings_of(options), **schema.schema_fields())
 
     @property
     def link(self) -> str:
@@ -84,7 +106,7 @@ def likeliest(z: np.ndarray) -> np.ndarray:
     return z.argmax(axis=1) if z.shape[1] > 1 else (z[:, 0] > 0).astype(np.intp)
 
 
-def _settings(options: Options) -> dict[str, Any]:
+def settings_of(options: Options) -> dict[str, Any]:
     """The options as JSON values. Those that are code, such as a callback, are left out."""
     settings = vars(options) | vars(options.descent)
     del settings["descent"]

@@ -67,7 +67,8 @@ def _aligned(column: Any, name: str, X: Any) -> list[Any]:
     lengths = part_lengths(X)
     if np.isnan(lengths).any():
         lengths = dask.compute(*(piece.shape[0] for piece in _pieces(X)))
-    return _pieces(arrays.one_per_row(column, name, sum(lengths)).rechunk((lengths,)))
+    column = arrays.one_per_row(column, name, sum(lengths))
+    return _pieces(column.rechunk((lengths,)))
 
 
 def _pieces(collection: Any) -> list[Any]:

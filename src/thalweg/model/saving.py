@@ -141,8 +141,7 @@ def _restore(body: dict[str, Any]) -> Model:
 
 
 def _check_consistency(model: Model) -> None:
-    classes = 0 if model.classes is None else len(model.classes)
-    outputs = classes if classes > 2 else 1
+    classes, outputs = model.class_count, model.outputs
     if model.loss not in LOSSES or LOSSES[model.loss].classifies != (classes > 1):
         raise ValueError(f"the loss {model.loss!r} doesn't suit {classes} classes")
     width = model.coef.shape[-1] if model.encoder is None else len(model.encoder.names)

@@ -8,6 +8,7 @@ from pathlib import Path
 from thalweg.blocks.disk import OnDisk
 from thalweg.blocks.memory import InMemory
 from thalweg.blocks.rows import Block, Csr, join, stored
+from thalweg.blocks.scratch import Scratch
 from thalweg.blocks.source import Blocks
 from thalweg.errors import require
 
@@ -15,32 +16,21 @@ UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 
 
 class Store:
-    """Use it in a `with` block, and use its blocks only inside that."""
-
-    def __init__(self, memory: int, threads: int = 1) -> None:
+    def __init__(self, scratch: Scratch, memory: int, threads: int = 1) -> None:
         self.rows = 0
-        self._memory, self._threads = memory, threads
+        self._disk, self._threads = OnDisk(scratch, memory, threads), threads
         self._room = memory // 4  # joining the blocks needs as much again, and the fit needs room too
         self._held: list[Block] = []
-        self._disk: OnDisk | None = None
-
-    def __enter__(self) -> "Store":
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        if self._disk is not None:
-            self._disk.close()
 
     def append(self, block: Block) -> None:
         self.rows += len(block.target)
         self._held.append(block)
         self._room -= (12 if isinstance(block.rows, Csr) else 8) * stored(block.rows) + 16 * len(block.target)
         while self._room < 0 and self._held:
-            self._disk = self._disk or OnDisk(self._memory, self._threads)
             self._disk.append(self._held.pop(0))
 
     def blocks(self) -> Blocks:
-        if self._disk is not None:
+        if self._room < 0:
             return self._disk
         self._held = [join(self._held)]
         return InMemory(self._held[0], self._threads)

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from thalweg.blocks.cluster import OnCluster
-from thalweg.blocks.rows import Block
+from thalweg.blocks.scratch import Scratch
 from thalweg.blocks.source import Blocks
 from thalweg.errors import InputError
 from thalweg.model import arrays
-from thalweg.model.examples import Examples, Schema, check_size, linear_predictions
+from thalweg.model.examples import Examples, block_of, check_size, linear_predictions
 from thalweg.model.labels import MOST_CLASSES, check_classes, encode_labels, weighty
-from thalweg.model.model import Model
+from thalweg.model.model import Model, Schema
 from thalweg.model.partitions import Part, batches, delayed_parts, is_dask, part_lengths
 from thalweg.model.store import Store, default_memory
 
@@ -28,14 +28,15 @@ def training_blocks(examples: Examples, classifies: bool, threads: int) -> Itera
     if client is not None:
         remote = _Remote(client, client.compute(delayed_parts(examples)), classifies)
         schema = _survey(remote)
-        blocks = OnCluster(client, remote.submit(_block, schema))
+        blocks = OnCluster(client, remote.submit(block_of, schema))
         remote.futures.clear()  # Dask keeps the recipe, and frees the raw partitions
         yield blocks, schema
         return
     parts = _Local(examples, classifies)
     schema = _survey(parts)
-    with Store(default_memory(), threads) as store:
-        for block in parts.map(_block, schema):
+    with Scratch() as scratch:
+        store = Store(scratch, default_memory(), threads)
+        for block in parts.map(block_of, schema):
             store.append(block)
         yield store.blocks(), schema
 
@@ -110,7 +111,7 @@ def _survey(parts: Any) -> Schema:
         classes, _ = encode_labels(np.concatenate([own for own in labels if len(own)] or labels))
         check_classes(classes)
     if kinds[0] is None:
-        return Schema(classes)
+        return Schema(classes=classes)
     import polars as pl
 
     from thalweg.tables.encoder import Encoder
@@ -118,9 +119,8 @@ def _survey(parts: Any) -> Schema:
 
     categories = {name: "category" for name, dtype in kinds[0].items() if dtype in (pl.Categorical, pl.Enum)}
     columns = list(kinds[0])
-    return Schema(
-        classes, Encoder.from_passes(parts, columns, Wishes(categories, keep_numbers=True)), columns
-    )
+    encoder = Encoder.from_passes(parts, columns, Wishes(categories, keep_numbers=True))
+    return Schema(classes=classes, encoder=encoder, columns=columns)
 
 
 def _look(checked: Examples, classifies: bool) -> tuple[tuple[int, int], np.ndarray | None, Any]:
@@ -136,10 +136,6 @@ def _chunk(checked: Examples) -> Any:
 
     chunk = Chunk(checked.X, weight=checked.weight)
     return chunk if checked.weight is None else chunk.where(checked.weight > 0)
-
-
-def _block(checked: Examples, schema: Schema) -> Block:
-    return schema.block(checked)
 
 
 def _apply(part: Part, classifies: bool, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:

@@ -1,18 +1,36 @@
-"""Fit, save and score a model on a loaded table."""
+"""From blocks of rows to a Model. For a loaded table, also the checkpoints, the cluster and the scores."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
+from thalweg.blocks.source import Blocks
 from thalweg.descent.run import Progress, Run, Verdict
 from thalweg.model.checkpoint import Checkpoint
-from thalweg.model.dataset import Dataset
-from thalweg.model.fit import LinearFit, fit_linear
-from thalweg.model.model import Model
+from thalweg.model.fit import LinearFit, Start, fit_linear
+from thalweg.model.model import Model, Schema
+from thalweg.model.options import Options
 from thalweg.model.scores import score_block
+
+if TYPE_CHECKING:
+    from thalweg.model.dataset import Dataset
+
+MOST_ENTRIES_AFTER_STOP = 1 << 26  # after Ctrl-C, scoring more would keep the user waiting
+
+
+def fit_model(
+    blocks: Blocks, schema: Schema, options: Options, start: Start | None = None
+) -> tuple[Model, Run]:
+    return finished(fit_linear(blocks, options, schema.class_count, start, schema.names), options, schema)
+
+
+def finished(fit: LinearFit, options: Options, schema: Schema) -> tuple[Model, Run]:
+    """The model, and the run with the names that its plots show."""
+    if fit.run.landscape is not None:
+        labels = None if schema.classes is None else schema.classes.tolist()
+        vars(fit.run.landscape).update(target_name=schema.target or "y", classes=labels)
+    return Model.of(fit, options, schema), fit.run
 
 
 class Trained(NamedTuple):
@@ -23,51 +41,42 @@ class Trained(NamedTuple):
 
 
 def train(
-    data: Dataset,
+    data: "Dataset",
     model_path: str | None = None,
     resume: bool = False,
     cluster: str | None = None,
     n_jobs: int | None = None,
-    watch: Callable[[str, int, None, float | None], None] | None = None,
+    watch: Callable[..., None] | None = None,
 ) -> Trained:
     """`watch` is told the phase, the rows visited so far, None for the share that is done, and the loss."""
-    checkpoint = Checkpoint(model_path, _blank(data)) if model_path else None
+    checkpoint = Checkpoint(model_path, data.schema, data.options) if model_path else None
     start = checkpoint.start() if checkpoint and resume else None
+    tell = watch or (lambda *progress: None)
 
     def see(progress: Progress) -> None:
         if checkpoint:
             checkpoint.see(progress)
-        if watch:
-            watch("fitting", progress.nit * data.blocks.rows, None, progress.loss)
+        tell("fitting", progress.nit * data.blocks.rows, None, progress.loss)
 
-    if watch:
-        watch("fitting", 0, None, None)
-    options = replace(
-        data.options, descent=replace(data.options.descent, callback=see if checkpoint or watch else None)
-    )
+    descent = replace(data.options.descent, callback=see if checkpoint or watch else None)
     with ExitStack() as connected:
         blocks = data.blocks
         if cluster is not None:
             from thalweg.blocks.cluster import OnCluster, connect
 
+            tell("sending the rows to the cluster", 0, None)
             blocks = OnCluster.of(connected.enter_context(connect(cluster, n_jobs)), blocks)
-        fit = fit_linear(blocks, options, len(data.classes or ()), start, data.names)
-        model = Model.of(fit, options, **data.table)
+        tell("fitting", 0, None)
+        model, run = fit_model(blocks, data.schema, replace(data.options, descent=descent), start)
         saved_in = checkpoint.finish(model) if checkpoint else None
-        # After Ctrl-C, one more pass over a large table would keep the user waiting.
-        hurried = fit.run.verdict == Verdict.STOPPED and (blocks.costly or blocks.stored > 1 << 26)
-        parts = {} if hurried else {"train": blocks, "test": data.test}
-        metrics = {name: part.total(score_block, model).metrics() for name, part in parts.items() if part}
-    if fit.run.landscape is not None:
-        landscape: Any = fit.run.landscape
-        landscape.target_name, landscape.classes = model.target, data.classes
-    return Trained(model, fit.run, metrics, saved_in)
-
-
-def _blank(data: Dataset) -> Model:
-    """The model before the fit."""
-    classes, options = len(data.classes or ()), data.options
-    coef = np.zeros((classes if classes > 2 else 1, len(data.names)))
-    shape = {"quantile": options.quantile, "tweedie": options.power}.get(options.loss, 0.0)
-    run = Run(coef, 0.0, 0, 0, Verdict.STOPPED, "", None, "")  # type: ignore[arg-type]
-    return Model.of(LinearFit(coef, np.zeros(len(coef)), 0.0, shape, run), options, **data.table)
+        parts = {name: part for name, part in (("train", blocks), ("test", data.test)) if part}
+        if run.verdict == Verdict.STOPPED and any(
+            part.costly or part.stored * model.outputs > MOST_ENTRIES_AFTER_STOP for part in parts.values()
+        ):
+            parts = {}
+        tell("scoring", 0, None)
+        metrics = {}
+        with suppress(KeyboardInterrupt):  # the model is still worth showing
+            for name, part in parts.items():
+                metrics[name] = part.total(score_block, model).metrics()
+    return Trained(model, run, metrics, saved_in)

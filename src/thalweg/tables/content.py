@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import islice
 from typing import IO, Any
 
-from thalweg.blocks.disk import default_folder
+from thalweg.blocks.scratch import default_folder
 from thalweg.errors import InputError
 from thalweg.tables.layout import LINES, LONGEST_LINE
 from thalweg.tables.reading import ReadOptions

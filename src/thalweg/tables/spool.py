@@ -1,76 +1,102 @@
 """Parsed chunks, kept so that a file is parsed only once: in memory while they fit, then on disk."""
 
 import io
-import tempfile
+from collections import deque
 from collections.abc import Iterator
-from typing import IO
 
 import polars as pl
 
-from thalweg.blocks.disk import default_folder
-from thalweg.errors import InputError
+from thalweg.blocks.scratch import Place, Scratch
 from thalweg.tables import cells
 from thalweg.tables.chunk import Chunk
 
+MOST_JOINED_BYTES = 24 << 20
+MOST_WORDS = (1 << 16) - 1
+
 
 class Spool:
-    def __init__(self, memory: int) -> None:
+    """Text is kept as positions in one list of words for each column, for as long as that list is short."""
+
+    def __init__(self, memory: int, scratch: Scratch) -> None:
         self.rows = 0
-        self._room = memory
-        self._held: list[Chunk] = []
-        self._written: list[tuple[int, int, str]] = []
-        self._file: IO[bytes] | None = None
+        self._room, self._scratch = memory, scratch
+        self._joined_bytes = min(MOST_JOINED_BYTES, memory // 4)
+        self._waiting: list[Chunk] = []
+        self._kept: deque[tuple[pl.DataFrame | Place, str]] = deque()
+        self._words: dict[str, pl.Series] = {}
+        self._wordy: set[str] = set()
         self._types: dict[str, set[type]] = {}
 
-    def __enter__(self) -> "Spool":
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._held.clear()
-        if self._file is not None:
-            self._file.close()
-
     def append(self, chunk: Chunk) -> None:
-        frame = chunk.frame
-        text = [name for name, dtype in frame.schema.items() if dtype == pl.String]
-        frame = frame.with_columns(cells.coded(pl.selectors.by_name(name)) for name in text)
-        for column in frame:
+        for column in chunk.frame:
             if column.null_count() < len(column):
                 self._types.setdefault(column.name, set()).add(_family(column))
-        self.rows += frame.height
-        self._held.append(chunk._replace(frame=frame))
-        self._room -= int(chunk.frame.estimated_size())
-        while self._room < 0 and self._held:
-            self._write(self._held.pop(0))
+        chunk = chunk._replace(frame=self._coded(chunk.frame))
+        self.rows += chunk.frame.height
+        # Each pass pays for every chunk and its words, so small ones wait to be joined.
+        for first in self._waiting[:1]:
+            full = (len(self._waiting) + 1) * first.frame.estimated_size() > self._joined_bytes
+            if full or first.origin != chunk.origin or first.frame.schema != chunk.frame.schema:
+                self._keep_waiting()
+        self._waiting.append(chunk)
 
     def mixed(self) -> list[str]:
         """The columns that came as numbers in some chunks and as something else in others."""
         return [name for name, types in self._types.items() if len(types) > 1]
 
-    def _write(self, chunk: Chunk) -> None:
-        content = io.BytesIO()
-        chunk.frame.write_ipc(content)
-        try:
-            # A file with no name is freed however the process ends.
-            self._file = self._file or tempfile.TemporaryFile(dir=default_folder())  # noqa: SIM115
-            self._written.append((self._file.tell(), content.tell(), chunk.origin))
-            self._file.write(content.getbuffer())
-            self._file.flush()
-        except OSError as error:
-            raise InputError(
-                f"the rows don't fit in memory and can't be cached in {default_folder()}: {error.strerror}. "
-                "Free some space there, or set TMPDIR to a folder on a disk that has room"
-            ) from None
-
     def __iter__(self) -> Iterator[Chunk]:
-        for start, size, origin in self._written:
-            assert self._file is not None
-            self._file.seek(start)
-            yield Chunk(pl.read_ipc(self._file.read(size)), origin)
-        yield from self._held
+        self._keep_waiting()
+        return (self._restored(*kept) for kept in self._kept)
+
+    def drain(self) -> Iterator[Chunk]:
+        """The chunks for the last time. Each gives up its room, and that of all written before it."""
+        self._keep_waiting()
+        while self._kept:
+            content, origin = self._kept.popleft()
+            chunk = self._restored(content, origin)
+            if isinstance(content, Place):
+                self._scratch.spend(content)
+            yield chunk
+
+    def _coded(self, frame: pl.DataFrame) -> pl.DataFrame:
+        text = [
+            name for name, dtype in frame.schema.items() if dtype == pl.String and name not in self._wordy
+        ]
+        types = {
+            name: self._words[name].dtype if name in self._words else pl.Categorical(pl.Categories.random())
+            for name in text
+        }
+        coded = frame.select(pl.selectors.by_name(name).cast(types[name]) for name in text)
+        positions = []
+        for column in coded:
+            count = int(column.to_physical().max() or 0) + 1  # type: ignore[arg-type]
+            if count > min(MOST_WORDS, max(self._joined_bytes // 16 // len(text), 64)):
+                self._wordy.add(column.name)
+                continue
+            if count > len(self._words.get(column.name, ())):
+                words = column.dtype.categories.to_series()  # type: ignore[attr-defined]
+                self._words[column.name] = words.cast(column.dtype)
+            positions.append(column.to_physical().cast(pl.UInt16).alias(column.name))
+        return frame.with_columns(positions)
+
+    def _keep_waiting(self) -> None:
+        if not self._waiting:
+            return
+        frame, origin = pl.concat([chunk.frame for chunk in self._waiting]).rechunk(), self._waiting[0].origin
+        self._waiting = []
+        self._room -= int(frame.estimated_size())
+        if self._room >= 0:
+            self._kept.append((frame, origin))
+        else:
+            frame.write_ipc(content := io.BytesIO())
+            self._kept.append((self._scratch.write([content.getbuffer()]), origin))
+
+    def _restored(self, content: pl.DataFrame | Place, origin: str) -> Chunk:
+        frame = pl.read_ipc(self._scratch.read(content)[:]) if isinstance(content, Place) else content
+        coded = [name for name in self._words if frame[name].dtype == pl.UInt16]
+        return Chunk(
+            frame.with_columns(self._words[name].gather(frame[name]).alias(name) for name in coded), origin
+        )
 
 
 def _family(column: pl.Series) -> type:
