@@ -93,15 +93,13 @@ def _table(args: Namespace) -> Iterator["Descend"]:
     plain = Namespace(**vars(args) | dict.fromkeys(DESCENT))
     with load_table(plain, args.problem) as data:
         from thalweg.descent.settings import Settings
-        from thalweg.model.fit import fit_linear
+        from thalweg.model.training import fit_model
 
         def descend(**settings: Any) -> "Run":
             with Bar() as bar:
                 bar(str(settings["method"]), 0, None)
                 options = replace(data.options, descent=Settings(**settings))
-                run = fit_linear(data.blocks, options, len(data.classes or ()), None, data.names).run
-            if run.landscape is not None:
-                vars(run.landscape).update(target_name=data.table["target"], classes=data.classes)
+                _, run = fit_model(data.blocks, data.schema, options)
             return run
 
         yield descend
