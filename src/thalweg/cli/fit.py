@@ -66,7 +66,7 @@ def load_table(args: Namespace, files: Sequence[str], *watch: Bar) -> AbstractCo
     from thalweg.tables.reading import ReadOptions
 
     memory = default_memory() if args.memory is None else parse_size(args.memory)
-    roles, reading = Roles(**given(args, COLUMNS)), ReadOptions(**given(args, READING))
+    roles, reading = Roles(**given(args, COLUMNS)), ReadOptions(**given(args, READING), named=args.target)
     # Numba loads while Polars reads.
     threading.Thread(target=import_module, args=["thalweg.model.fit"]).start()
     job = Job(files, roles, reading, options, "loss" in settings, memory, threads)

@@ -25,7 +25,8 @@ MOST_CELLS = 1 << 21  # of predictions, held at once
 def as_trained(reading: ReadOptions, model: Model) -> ReadOptions:
     """The options for a file to predict: gaps are spelled, and columns named, as they were in training."""
     header = model.reading.get("header") if reading.header is None else reading.header
-    return replace(reading, header=header, na=[*model.reading.get("na", ()), *reading.na])
+    name = model.encoder.inputs[0] if model.encoder and model.encoder.inputs else None
+    return replace(reading, header=header, named=name, na=[*model.reading.get("na", ()), *reading.na])
 
 
 def predictions(

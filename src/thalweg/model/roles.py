@@ -46,8 +46,8 @@ class Roles:
                     raise InputError(f"the column {name!r} can't be both a {kinds[name]} and a {kind}")
         if table.sparse and (target != LABEL or kinds.keys() - {LABEL} or len(outcome.columns) > 1):
             raise InputError(f"{table.origin} is in the LIBSVM format, which has only a label and numbers")
-        kinds = {name: kind for name, kind in kinds.items() if name == target or name not in unwanted}
-        kinds = {name: kind for name, kind in kinds.items() if name == target or name in chosen or not chosen}
+        outcome.categorical = kinds.get(target) == "category"
+        kinds = {name: kinds[name] for name in [target, *inputs] if name in kinds}
         return outcome, inputs, Wishes(kinds, chosen, table.options.dates)
 
 

@@ -10,6 +10,9 @@ GAPS = ["", "?", "NA", "N/A", "n/a", "N/a", "NaN", "nan", "NAN", "null", "NULL",
 GAPS_AMONG_NUMBERS = [*GAPS, "na", "Na", "N.A.", "n.a.", "None", "none", "Null", ".", "-", "--", "–", "—"]
 TRUTHS = {"true": 1.0, "false": 0.0}
 _MORE_TRUTHS = TRUTHS | {"yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0, "1": 1.0, "0": 0.0}
+CLOCK = "h:mm"
+"""The unit of times such as 18:30."""
+_CLOCK = r"^(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([AaPp][Mm])?$"
 _NULL = pl.Series([None], dtype=pl.String)
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(?:(?:[, '’]\d{3})+|(?:,\d\d)+,\d{3})(?:\.\d*)?$"
 
@@ -69,31 +72,51 @@ def _without(text: pl.Series, words: list[str]) -> pl.Series:
 
 def to_numbers(text: pl.Series, unit: str = "") -> pl.Series:
     """`filled` text as floats, null where it is no number. The decimal mark is a point."""
+    if unit == CLOCK:
+        return to_hours(text)
     numbers = text.cast(pl.Float64, strict=False)
     if numbers.null_count() == text.null_count():
         return numbers
     bare = (
-        text.str.replace(rf"^([-+−(]?){pl.escape_regex(unit)} ?| ?{pl.escape_regex(unit)}$", "${1}")
+        text.str.replace(rf"^([-+−(]?){pl.escape_regex(unit)} *| ?{pl.escape_regex(unit)}$", "${1}")
         if unit
         else text
     )
+    bare = bare.str.replace(r"^ *-$", "0")  # an accountant's $ -
     bare = bare.str.replace_all("−", "-", literal=True).str.replace(r"^\((.+)\)$|^(.*\d)-$", "-${1}${2}")
     bare = bare.str.replace_all("[, '’]", "").zip_with(bare.str.contains(_GROUPED), bare)
     dressed = bare.cast(pl.Float64, strict=False)
-    return numbers.fill_null(dressed / 100 if unit == "%" else dressed)
+    if unit != "%":
+        return numbers.fill_null(dressed)
+    # Beside 40%, a bare 0.5 is a half, but a bare 50 could be either.
+    return (dressed / 100).zip_with(
+        numbers.is_null(), numbers.set((numbers.abs() > 1).fill_null(False), None)
+    )
+
+
+def to_hours(text: pl.Series) -> pl.Series:
+    """Times of day or durations, such as 18:30 or 6:30:05 PM; null for anything else."""
+    hour, minute, second, half = text.str.extract_groups(_CLOCK).struct.unnest()
+    hours = hour.cast(pl.Float64)
+    hours = hours.zip_with(half.is_null(), hours % 12 + 12 * (half.str.to_lowercase() == "pm"))
+    return hours + minute.cast(pl.Float64) / 60 + second.cast(pl.Float64).fill_null(0) / 3600
 
 
 def unit_of(text: pl.Series) -> str:
     """The sign before, or the word after, most of these numbers: `$`, `%` or `kg`. Otherwise nothing."""
     number = r"[-+−]?[\d.,' ]*\d"
+    before = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF"
+    after = r" ?([%\p{Sc}]|°[CF]?)| (\pL\S*)|([a-z]{2,4}|[KMGT]B|[kMG]?Hz|m2)"
     parts = text.str.extract_groups(
-        rf"^[-+−(]?(\p{{Sc}}) ?{number}\)?$|^{number}(?: ?([%\p{{Sc}}])| (\pL\S*))$"
-    )
-    units = parts.struct.unnest().select(pl.coalesce(pl.all())).to_series().drop_nulls()
+        rf"^[-+−(]?({before}) *{number}\)?$|^{number}(?:{after})$"
+    ).struct.unnest()
+    units = parts.select(pl.coalesce(pl.all())).to_series().drop_nulls()
     if units.is_empty():
         return ""
     commonest = units.mode().sort()[0]
-    return commonest if 2 * (units == commonest).sum() > len(text) else ""
+    # Letters that touch a number are more often a code's, as in 4th, unless nearly all have the same.
+    enough = 0.9 if (parts[:, -1] == commonest).any() else 0.5
+    return commonest if (units == commonest).sum() > enough * len(text) and commonest != "th" else ""
 
 
 def to_truths(text: pl.Series) -> pl.Series:

@@ -31,15 +31,16 @@ class Chunk(NamedTuple):
         weight = None if self.weight is None else self.weight[chosen]
         return Chunk(self.frame.filter(chosen), self.origin, weight)
 
-    def refuse(self, column: str, bad: np.ndarray, complaint: str) -> None:
-        """Raise for the first `bad` cell of a column, if there is one."""
+    def refuse(self, column: str, bad: np.ndarray, complaint: str, option: str = "") -> None:
+        """Raise for the first `bad` cell of a column. `option` is a remedy that only a file has."""
         if bad.any():
             position = int(bad.argmax())
             row = self.frame[ROW][position] if ROW in self.frame else position
             value = self.frame[column][position]
             place = f"{self.origin}, row {row}" if self.origin else f"row {row}"
             cell = "a gap" if value is None else repr(value[:60] if isinstance(value, str) else value)
-            raise InputError(f"{place}, column {column!r}: {cell} {complaint}")
+            remedy = f". Correct it, or {option}" if option and self.origin else ""
+            raise InputError(f"{place}, column {column!r}: {cell} {complaint}{remedy}")
 
 
 Chunks = Iterable[Chunk]

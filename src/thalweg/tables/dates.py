@@ -13,9 +13,18 @@ _TIME = (
     r" ?(?:z|utc|gmt|(?<east>[-+])(?<zone_hours>\d\d):?(?<zone_minutes>\d\d)?)?)?"
 )
 _DATE = (
-    r"^(?:[a-z]{3,9},? )??(?<a>\d{1,4}|[a-z]{3,9})(?:[-/. 年]|\. )(?<b>\d\d?|[a-z]{3,9})(?:st|nd|rd|th|月)?"
+    r"^(?:[a-z]{3,9},? )??(?<a>\d{1,4}|[a-z]{3,9})(?:[-/. 年]|\. )(?<b>\d\d?|[a-z]{3,9})月?"
     rf"(?:(?:[-/. ]|[,.] |月)(?<c>\d{{1,4}})日?)?{_TIME}$"
 )
+# Rarer spellings, and how to write them as common ones.
+_RESPELLED = {
+    r"(\d)(?:st|nd|rd|th)\b(?: of)?": "${1}",  # 4th March 2024
+    r"^(\d{4})(\d\d)(\d\d)(t|$)": "${1}-${2}-${3}${4}",  # 20240304
+    r"t(\d\d)(\d\d)(\d\d)": "t${1}:${2}:${3}",  # 20240304T103000
+    r"^(\d\d)([a-z]{3})(\d{4})$": "${1} ${2} ${3}",  # 04MAR2024
+    r"^(\d\d?|[a-z]{3,9})[-/ ]((?:19|20)\d\d)$": "${2}-${1}",  # 03/2024, March 2024
+    r"^[a-z]{3} ([a-z]{3}) +(\d\d?) ([\d:]{8}) (\d{4})$": "${1} ${2} ${4} ${3}",  # Mon Mar 4 10:30:00 2024
+}
 CYCLES = {
     "weekday": ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"],
     "month": [name.title() for name in _MONTHS],
@@ -25,7 +34,11 @@ CYCLES = {
 
 def to_days(text: pl.Series, order: str) -> pl.Series:
     """`filled` text as days, null where it is no date. `order` settles only dates such as 01/02/2024."""
-    parts = text.str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
+    plain = text.str.to_lowercase()
+    if plain.str.contains("|".join(_RESPELLED)).any():
+        for rare, common in _RESPELLED.items():
+            plain = plain.str.replace(rare, common)
+    parts = plain.str.extract_groups(_DATE).struct.unnest()
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
     year_first = a.str.contains(r"^\d{4}$")
     month_first = a.str.contains("[a-z]") | (pl.lit(order == "mdy") & ~b.str.contains("[a-z]"))
@@ -58,7 +71,8 @@ def settle_order(text: pl.Series, place: str) -> str | None:
         return None
     if day_first.null_count() != month_first.null_count():
         return "dmy" if day_first.null_count() < month_first.null_count() else "mdy"
-    example = text.filter(day_first.ne_missing(month_first))[0]
+    differing = text.filter((day_first != month_first).fill_null(False))
+    example = (differing if len(differing) else text).min()
     raise InputError(
         f"{place}: in dates such as {example!r}, the day or the month could come first. "
         "Say which with --dates dmy or --dates mdy"

@@ -5,7 +5,6 @@ length, go through Python's `csv`, because Polars would fill a short row with ga
 """
 
 import csv
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain, pairwise
@@ -16,12 +15,12 @@ from thalweg.errors import InputError
 from thalweg.tables.cells import GAPS_AMONG_NUMBERS
 from thalweg.tables.chunk import KEPT, ROW, ahead
 from thalweg.tables.decimals import DecimalMark
-from thalweg.tables.layout import find_layout
+from thalweg.tables.footer import ends_in_sums, without_footer
+from thalweg.tables.layout import RULE, SPACES, find_layout
 from thalweg.tables.reading import ReadOptions, Request
 
 Pieces = Callable[[int], Iterator[str]]
 """Gives a file's text in whole lines, from the line at this position on."""
-_TOTAL = re.compile(r'[\s",;|]*(?:(?:grand )?totals?|sum|summe|gesamt|合计|总计):?"?\s*(?:[,;|\t ]|$)', re.I)
 SAMPLE = 1 << 17
 
 
@@ -39,10 +38,12 @@ class Delimited:
         row, self._numeric = self._before + 1, None
         for text, following in pairwise(chain(ahead(self._pieces(self._before)), [""])):
             if not following:
-                text = self._without_footer(text)
-            if self.separator == " ":
-                spaced = pl.Series([text]).str.replace_all(r"[ \t]{2,}|\t", " ")
-                text = spaced.str.replace_all(r"(?m)^ | $", "")[0]
+                text, footer = without_footer(text.rstrip("\n") + "\n", self.separator, len(self.names))
+                for line in footer:
+                    self._note(f"skipped a line below the table: {line[:50]!r}")
+            if spaces := SPACES.get(self.separator):
+                lines = pl.Series([text]).str.replace_all(r"(?m)^[ \t]+|[ \t]+$", "")
+                text = lines.str.replace_all(spaces, self.separator)[0]
             if self._numeric is None and len(text) > SAMPLE:
                 with suppress(InputError):  # the sample may end inside a cell
                     sample = text[: text.find("\n", SAMPLE) + 1]
@@ -50,21 +51,14 @@ class Delimited:
             frame, count = self._parse(text, row, request)
             row += count
             if frame.height:
-                yield self._typed(frame, request, commas=self.separator != "," or '"' in text)
+                frame = self._typed(frame, request, commas=self.separator != "," or '"' in text)
+                if not following and ends_in_sums(frame.select(ROW, pl.selectors.by_name(request.columns))):
+                    self._note(f"skipped row {frame[ROW][-1]}, which holds the sums of the columns")
+                    frame = frame[:-1]
+                yield frame
 
-    def _without_footer(self, text: str) -> str:
-        text = text.rstrip("\n").removesuffix("\n```")
-        end = len(text.rstrip(f" \t\n{self.separator}"))
-        start = text.rfind("\n", 0, end) + 1
-        if (
-            len(self.names) > 1
-            and (total := _TOTAL.match(text, start))
-            and f"\n{total[0]}" not in f"\n{text[:start]}"
-        ):
-            note = f"skipped the last row, a total: {text[start:end][:50]!r}"
-            self.notes += [note] * (note not in self.notes)
-            return text[:start]
-        return text + "\n" if text else text
+    def _note(self, note: str) -> None:
+        self.notes += [note] * (note not in self.notes)  # a file may be read twice
 
     def _parse(self, text: str, row: int, request: Request) -> tuple[pl.DataFrame, int]:
         """The rows that aren't empty, and the count of all of them."""
@@ -123,7 +117,12 @@ class Delimited:
             for cells in reader:
                 if reader.line_num > line + 1:  # a line break in a cell, or a quote that was left open
                     list(csv.reader(lines[line : reader.line_num], reader.dialect, strict=True))
-                if width == 1 or "".join(cells).strip():
+                if width > 1 and not "".join(cells).strip():
+                    if len(cells) == width:
+                        self._note("skipped rows in which every cell is empty")
+                elif len(cells) != width and (lines[line][:2] == "# " or RULE.match(lines[line][:1000])):
+                    self._note("skipped comments and rules between the rows")
+                else:
                     rows.append(cells if len(cells) == width else self._fitted(cells, row))
                     numbers.append(row)
                 row, line = row + 1, reader.line_num
@@ -142,9 +141,10 @@ class Delimited:
         width = len(self.names)
         unnamed = all(name.startswith("Unnamed: ") for name in self.names[len(cells) :])
         if "".join(cells[width:]).strip() or not (unnamed or width == 1):
+            line = ("  " if self.separator in SPACES else self.separator).join(cells)
             raise InputError(
                 f"{self._origin}, row {row}: {len(cells)} {'cells' if len(cells) > 1 else 'cell'} where the "
-                f"table has {width} columns, in {self.separator.join(cells)[:60]!r}. Correct the row, or "
+                f"table has {width} columns, in {line[:60]!r}. Correct the row, or "
                 "check --separator and --skip"
             )
         return (cells + [""] * width)[:width]

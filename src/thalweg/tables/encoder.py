@@ -13,9 +13,9 @@ from thalweg.blocks.rows import Coded, Csr, Rows
 from thalweg.errors import InputError
 from thalweg.tables.chunk import ROW, Chunk, Names
 from thalweg.tables.features import KINDS, Category, Feature, Ignored, Sparse
+from thalweg.tables.layout import MOST_COLUMNS
 from thalweg.tables.survey import Passes, Survey, Wishes
 
-MOST_COLUMNS = 100_000
 TARGET = "\x1ftarget"
 
 
@@ -68,7 +68,7 @@ class Encoder:
         survey = Survey(passes, columns, wishes)
         choices = {column.name: survey.choose(column) for column in survey.columns}
         features = [feature for feature, _ in choices.values() if feature is not None]
-        notes = {name: note for name, (_, note) in choices.items()}
+        notes = {name: note for name, (_, note) in choices.items() if note}
         if not features:
             reasons = "; ".join(f"{name!r} was {note}" for name, note in list(notes.items())[:10])
             raise InputError(f"there is no column to learn from. {reasons}".strip())

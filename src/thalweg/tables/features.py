@@ -52,10 +52,8 @@ class Number(Feature):
     gaps: bool = False
     unit: str = ""
     kind = "number"
-    complaint: ClassVar[str] = (
-        "is not a number. Correct it, or name it as a gap with --na, "
-        "or make the column a category with --categorical"
-    )
+    complaint: ClassVar[str] = "is not a number"
+    remedy: ClassVar[str] = "fit the column as a category with --categorical"
 
     def numbers(self) -> list[str]:
         return [self.column]
@@ -77,11 +75,10 @@ class Number(Feature):
             text, positions = cells.distinct(column)
             text = cells.filled(text)
             parsed = self.parse(text, chunk)
-            chunk.refuse(
-                self.column, (parsed.is_null() & text.is_not_null()).to_numpy()[positions], self.complaint
-            )
+            unread = (parsed.is_null() & text.is_not_null()).to_numpy()[positions]
+            chunk.refuse(self.column, unread, self.complaint, f"name it as a gap with --na, or {self.remedy}")
             values = parsed.to_numpy()[positions]
-        chunk.refuse(self.column, np.isinf(values), "is infinite. Correct it, or name it as a gap with --na")
+        chunk.refuse(self.column, np.isinf(values), "is infinite", "name it as a gap with --na")
         return values
 
     def _as_stored(self, column: pl.Series) -> np.ndarray | None:
@@ -111,10 +108,8 @@ class Date(Number):
     order: str | None = None
     cycles: list[str] = field(default_factory=list)
     kind = "date"
-    complaint = (
-        "is not a date. Correct it, or name it as a gap with --na, "
-        "or give the order of day and month with --dates"
-    )
+    complaint = "is not a date"
+    remedy = "give the order of day and month with --dates"
 
     def groups(self) -> list[list[str]]:
         cycles = [[f"{self.column}:{name}={level}" for level in dates.CYCLES[name]] for name in self.cycles]

@@ -9,12 +9,14 @@ from thalweg.tables import cells, dates
 from thalweg.tables.features import Boolean, Date, Number
 
 FEW = 20
-_BAND = r"^[<>≤≥]|\+$|\d ?(?:-|–|to) ?\d|more$"
+MOST_CODES = 30
+_BAND = r"^[<>≤≥] ?\d|\d ?\+|more$"
 _MISTYPED = r"\d|^[OolI]$"
 _IDENTIFIER = re.compile(
-    r"(?i:(^|[\W_])(uu|gu|u|p|row|user|cust|customer|order)?id($|[\W_])|^unnamed: \d+$|^rownames$|^__index_level)"
-    r"|[a-z]I[Dd]$|^(ID[a-z]|[iI]d[A-Z])|编号|序号"
+    r"(?i:(^|[\W_])(uu|gu|u|p|row|user|cust|customer|order)?id($|[\W_]))|[a-z]I[Dd]$|^(ID[a-z]|[iI]d[A-Z])"
+    r"|^Unnamed: \d+$|^rownames$|^__index_level|编号|序号"
 )
+_SHORT_ANSWERS = {"no", "y", "n", "m", "f", "ok"}
 _COUNTER = re.compile(r"^(index|idx|row|order|obs|record|serial|#)$|(^|[\W_])(no|nr|num|number)\.?$", re.I)
 
 
@@ -32,22 +34,29 @@ def measure_in(name: str, counts: pl.DataFrame, order: str | None) -> Number | N
     if not text.str.contains(r"\d").any():
         return None
     unit = cells.unit_of(text)
-    if _mostly(text, weight, cells.to_numbers(text, unit).is_not_null(), bands=bool(unit)):
+    if _mostly(text, weight, cells.to_numbers(text, unit).is_not_null()):
         return Number(name, unit=unit)
-    if 2 * text.str.contains(r"\d[-/. 年]|[-/. ]\d").sum() > len(text):
+    # Times that are few say more as levels, since a day is a cycle.
+    if len(text) > min(100, max(FEW, weight.sum() / 2)) and cells.to_hours(text).null_count() < len(text) / 2:
+        return Number(name, unit=cells.CLOCK)
+    if 2 * text.str.contains(r"\d[-/. 年T]|[-/. ]\d|^\d\d[A-Z]{3}\d").sum() > len(text):
         readable = dates.to_days(text, "dmy").is_not_null() | dates.to_days(text, "mdy").is_not_null()
         if _mostly(text, weight, readable):
             return Date(name, order=order or dates.settle_order(text, f"column {name!r}"))
     return None
 
 
-def _mostly(text: pl.Series, weight: np.ndarray, readable: pl.Series, bands: bool = False) -> bool:
+def _mostly(text: pl.Series, weight: np.ndarray, readable: pl.Series) -> bool:
     """Whether the values that are not `readable` look like mistakes among those that are."""
     words = text.filter(~readable)
     if words.is_empty():
         return True
-    if len(text) <= FEW and (bands or words.str.contains(_BAND).all()):  # 1, 2, 3+
-        return False
+    if len(text) <= MOST_CODES:
+        # Among a few codes, a band such as 3+ is one too. So is a word that recurs, unless it is like 1O.
+        recurs = weight[~readable.to_numpy()] >= 2 * min(1, weight.min())
+        like_number = words.str.contains(r"^[-+.,\dOolI]+$") & ~words.str.contains(r"^\d+-\d+$")
+        if (words.str.contains(_BAND).to_numpy() | (recurs & ~like_number.to_numpy())).all():
+            return False
     if words.str.contains(r"^\pL.*\d|\d.*\pL.*\d.*\pL").sum() >= max(10, len(text) / 10):  # tickets, hashes
         return False
     if 2 * len(words) < len(text):
@@ -69,13 +78,15 @@ def one_spelling_each(counts: pl.DataFrame) -> list[str]:
     counts = counts.sort("weight", "value", descending=[True, False])
     text, keys = counts["value"], cells.loosely(counts["value"])
     twins = text.filter(keys.is_duplicated())
-    if all(
-        len(word) > 2 and word in (word.lower(), word.upper(), word.title(), word.capitalize())
-        for word in twins
-    ):
+    if all(map(_is_plain_word, twins)):
         text = text.filter(keys.is_first_distinct())
     numbers = text.cast(pl.Float64, strict=False)
     return pl.DataFrame({"number": numbers, "text": text}).sort(pl.all(), nulls_last=True)["text"].to_list()
+
+
+def _is_plain_word(word: str) -> bool:
+    cases = word.lower(), word.upper(), word.title(), word.capitalize()
+    return word in cases and (len(word) > 2 or word.lower() in _SHORT_ANSWERS)
 
 
 def stand_in_for_gaps(values: np.ndarray) -> float | None:
@@ -85,14 +96,13 @@ def stand_in_for_gaps(values: np.ndarray) -> float | None:
         return None
     for extreme in (values.min(), values.max()):
         rest = values[values != extreme]
-        if (
-            extreme
-            and extreme == round(extreme)
-            and len(rest)
-            and len(values) - len(rest) >= max(3, len(values) / 100)
-        ):
+        if extreme and len(rest) and len(values) - len(rest) >= max(3, len(values) / 100):
             low, high = rest.min(), rest.max()
             apart = max(low - extreme, extreme - high)
-            if high > low and (apart > high - low or (extreme < -1 and low >= 0)):
+            if len(np.unique(rest)) > 3 and (apart > high - low or (extreme < -1 and low >= 0)):
                 return float(extreme)
     return None
+
+
+def gap_advice(value: float) -> str:
+    return f"if {value:.15g} means a gap, add --na {value:.15g}"

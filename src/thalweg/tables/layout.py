@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from thalweg.errors import InputError
@@ -11,13 +12,17 @@ from thalweg.tables.cells import GAPS_AMONG_NUMBERS
 from thalweg.tables.reading import ReadOptions
 
 LINES = 200
+MOST_COLUMNS = 100_000
 LONGEST_LINE = 1 << 26
 NO_SEPARATOR = "\x1f"
+# In aligned text, what parts two cells: any spaces, or else two or more, where cells have spaces in them.
+SPACES = {" ": r"[ \t]+", "\x1e": r"[ \t]{2,}|\t"}
 _FIGURES = re.compile(
     r"[-+−($€£]{0,2}[.,]?\d[-+\d.,:/ '’%)\u00a0\u202f]*(?:[eE][-+]?\d+|T[-+\d:.Z]+| ?[$€£])?"
 )
-_RULE = re.compile(r"[-=+|: \t]*[-=]{3}[-=+|: \t]*")
+RULE = re.compile(r"[-=+|: \t]*[-=]{2}[-=+][-=+|: \t]*")
 _GAPS = frozenset(GAPS_AMONG_NUMBERS)
+csv.field_size_limit(LONGEST_LINE)
 
 
 class Layout(NamedTuple):
@@ -48,6 +53,8 @@ def find_layout(lines: list[str], options: ReadOptions, origin: str) -> Layout:
     if not records:
         raise InputError(f"{origin} has no rows")
     width = _usual_width(records)[0]
+    if width > MOST_COLUMNS + 1:
+        raise InputError(f"{origin} has {width:,} columns, and the limit is {MOST_COLUMNS:,}")
     header, first = _header_and_first_row(records, width, options)
     body = records[first:]
     names = _names(header, body, width, origin)
@@ -62,23 +69,22 @@ def find_layout(lines: list[str], options: ReadOptions, origin: str) -> Layout:
     return Layout(separator, names, header is not None, skip + start, notes)
 
 
-def single_spaced(line: str) -> str:
-    return re.sub("[ \t]+", " ", line).strip(" ")
+def cells_of(line: str, separator: str) -> list[str]:
+    return next((record.cells for record in _records([line], separator)), [])
 
 
 def _records(lines: list[str], separator: str) -> Iterator[Record]:
     """The records that have something in them."""
-    spaced = (single_spaced(line) if separator == " " else line for line in lines)
+    spaces = SPACES.get(separator)
+    spaced = (re.sub(spaces, separator, line.strip(" \t")) if spaces else line for line in lines)
     reader = csv.reader((line + "\n" for line in spaced), delimiter=separator, skipinitialspace=True)
     first = 0
-    try:
+    with suppress(csv.Error):
         for cells in reader:
             cells = [cell.strip() for cell in cells]
-            if (any(cells) or lines[first] == '""') and not _RULE.fullmatch(lines[first][:1000]):
+            if (any(cells) or lines[first] == '""') and not RULE.fullmatch(lines[first][:1000]):
                 yield Record(cells, first, reader.line_num)
             first = reader.line_num
-    except csv.Error:  # a line is too long to be one cell: this is not the separator
-        return
 
 
 def _usual_width(records: list[Record]) -> tuple[int, float]:
@@ -92,20 +98,24 @@ def _separator(lines: list[str]) -> str:
     filled = [line for line in lines if line.strip()]
     if len(filled) > 1 and re.fullmatch(r"[^,;\t|]+", filled[0]) and all(map(_is_figure, filled[1:])):
         return NO_SEPARATOR  # one column, whose commas are in its numbers
-    trials = {}
-    for separator in "\t;|, ":
-        records = list(_records(lines, separator))
-        width, share = _usual_width(records)
-        if width > 1:
-            cells = [cell for record in records[-20:] for cell in record.cells]
-            figures = sum(_is_figure(cell) and " " not in cell for cell in cells)
-            trials[separator] = share, figures / len(cells)
-    spaces = trials.pop(" ", (0, 0))
-    best = max(trials, key=lambda separator: trials[separator][0], default=NO_SEPARATOR)
-    share, figured = trials.get(best, (0, 0))
-    if share < 0.3:
-        return " " if spaces[0] >= 0.5 and (spaces[1] > 0 or spaces[0] == 1) else best
-    return " " if spaces[0] >= share and spaces[1] > max(figured, 0.5) else best
+    trials = {separator: _trial(lines, separator) for separator in "\t;|,"}
+    best = max(trials, key=lambda separator: trials[separator][0])
+    share, figures = trials[best]
+    spaces, (even, numeric) = max(((each, _trial(lines, each)) for each in SPACES), key=lambda it: it[1][0])
+    if share < 0.3 and even >= 0.5 and (numeric > 0 or even == 1):
+        return spaces
+    return spaces if even >= share and numeric > max(figures, 0.5) else best if share else NO_SEPARATOR
+
+
+def _trial(lines: list[str], separator: str) -> tuple[float, float]:
+    """With this separator, the share of records that are of one width, and of cells that are figures."""
+    if separator not in SPACES and not any(separator in line for line in lines):
+        return 0, 0
+    records = list(_records(lines, separator))
+    width, share = _usual_width(records)
+    cells = [cell for record in records[-20:] for cell in record.cells[:200]]
+    figures = sum(_is_figure(cell) and " " not in cell for cell in cells)
+    return (share, figures / len(cells)) if width > 1 else (0, 0)
 
 
 def _is_figure(cell: str) -> bool:
@@ -121,16 +131,32 @@ def _header_and_first_row(
     first_data = next(data, len(records))
     # The header is the first line with a name for each column, or else with the most. Titles have fewer.
     above = range(min(first_data, 1 if options.skip is not None else 40 if numeric else 10))
-    at = max(above, key=lambda at: _count_names(records[at].cells, width), default=0)
+    at = max(above, key=lambda at: _rank(records[at].cells, width), default=0)
     names = _count_names(records[at].cells, width) if above else 0
     named = 2 * names >= len(numeric) if numeric else not _recurs(records[at], records[at + 1 :])
     if not (names and named) and options.skip is None and first_data < len(records):
         at = first_data
     headed = bool(names and named) or _counts_columns(records[at].cells)
+    # Where that line lacks the name that the user gave, the one that has it is the header.
+    reach = range(min(first_data + 1, len(records)) if options.skip is None else 1)
+    having = [each for each in reach if _has_name(records[each].cells, width, options.named)]
+    if having and options.header is not False:
+        at, headed = at if at in having else having[0], True
     if not (headed if options.header is None else options.header):
         return None, at
-    units = at + 2 == first_data and _holds_units(records[at + 1].cells, numeric, width)
+    units = at + 2 == first_data and _holds_units(records[at + 1 :], numeric, width)
     return records[at], at + 1 + units
+
+
+def _rank(cells: list[str], width: int) -> tuple[int, bool]:
+    """How much a line is like a header."""
+    return _count_names(cells, width), not cells[0].startswith("# ")
+
+
+def _has_name(cells: list[str], width: int, name: str | None) -> bool:
+    position = name is None or name in ("first", "last", *map(str, range(1, width + 1)))
+    fits = _count_names(cells, width) > 1 and len(cells) <= width + 1
+    return not position and fits and str(name).casefold() in map(str.casefold, cells)
 
 
 def _numeric_columns(records: list[Record], width: int) -> list[int]:
@@ -141,12 +167,14 @@ def _numeric_columns(records: list[Record], width: int) -> list[int]:
 
 def _is_data(cells: list[str], numeric: list[int], width: int) -> bool:
     values = [cells[column] for column in numeric] if len(cells) == width else []
-    return any(values) and all(value in _GAPS or _is_figure(value) for value in values)
+    others = [value for value in values if value not in _GAPS and not _is_figure(value)]
+    # Beside a number, 1O is a typo and not a name.
+    return any(values) and all(value[0].isdigit() and any(map(_is_figure, values)) for value in others)
 
 
 def _count_names(cells: list[str], width: int) -> int:
     """A name may be missing over an index, and one over the empty column that a last separator makes."""
-    fits = abs(len(cells) - width) <= 1 and (len(cells) > 1 or width == 1)
+    fits = len(cells) == width or (abs(len(cells) - width) == 1 < len(cells) and not _is_figure(cells[-1]))
     return min(len(set(cells) - {""}), max(2, width - 1)) if fits else 0
 
 
@@ -165,11 +193,16 @@ def _counts_columns(cells: list[str]) -> bool:
     return len(cells) > 2 and counted == [str(column) for column in range(len(counted))]
 
 
-def _holds_units(cells: list[str], numeric: list[int], width: int) -> bool:
-    """Whether this line has no number at all, and so can't be a row with a typo."""
+def _holds_units(records: list[Record], numeric: list[int], width: int) -> bool:
+    """Whether the first record has words over the numbers, no number at all, and none of the levels below."""
+    cells = records[0].cells
     if len(cells) != width or any(cell[:1].isdigit() or _is_figure(cell) for cell in cells):
         return False
-    return sum(cells[column] not in _GAPS for column in numeric) > 1 or 2 * cells.count("") > width
+    words = {column: cell for column, cell in enumerate(cells) if cell not in _GAPS}
+    if any(other.cells[at : at + 1] == [word] for other in records[1:] for at, word in words.items()):
+        return False
+    over_numbers = len(words.keys() & numeric)
+    return over_numbers > 1 or over_numbers == len(words) == 1 < width - 1
 
 
 def _names(header: Record | None, body: list[Record], width: int, origin: str) -> list[str]:

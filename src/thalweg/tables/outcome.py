@@ -27,6 +27,8 @@ class Outcome:
     exposure: str | None = None
     renamed: Mapping[str, str] = field(default_factory=dict)
     """Labels to read as others."""
+    categorical: bool = False
+    """Whether the target holds labels, even if most look like numbers."""
     reader: Number | Category = field(init=False)
     classes: np.ndarray | None = None
 
@@ -44,7 +46,7 @@ class Outcome:
                 counts.add(column, None)
                 written_na |= bool((cells.spelled(column) == "NA").any())
         words = counts.examples()
-        reader = kinds.measure_in(self.target, words, "dmy")
+        reader = None if self.categorical else kinds.measure_in(self.target, words, "dmy")
         if isinstance(reader, Date) and not classify:
             raise InputError(
                 f"the target {self.target!r} holds dates. Add --classify to take them as classes"

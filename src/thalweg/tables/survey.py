@@ -18,7 +18,7 @@ ENTRIES = pl.List(pl.Struct({"index": pl.Int64, "value": pl.Float64}))  # a row 
 Passes = Callable[[], Chunks]
 """Gives the same chunks at every call. None of their rows has a weight of 0."""
 Choice = tuple[Feature | None, str]
-"""A column's feature, or None to leave it out, and a note that says so."""
+"""A column's feature, or None to leave it out, and a note that says so: `kind: details; advice`."""
 
 
 @dataclass(frozen=True)
@@ -153,29 +153,29 @@ class Survey:
         if column.reader is not None:
             return self._number(column, column.reader)
         if not column.text or (column.counts.table().is_empty() and not column.counts.crowded):
-            return Ignored(column.name) if self.wishes.keep_numbers else None, "left out: empty"
+            return self._empty(column, self.wishes.keep_numbers)
         return self._crowded(column) if column.counts.crowded else self._category(column)
+
+    def _empty(self, column: Column, keep: bool) -> Choice:
+        nameless = column.name.startswith("Unnamed: ")  # only a separator too many
+        return Ignored(column.name) if keep else None, "" if nameless else "left out: empty"
 
     def _number(self, column: Column, feature: Number) -> Choice:
         spread, keep = column.spread, self.wishes.keep_numbers and feature.kind != "date"
         feature.fill, feature.gaps = spread.mean, spread.gaps > 0
         if not spread.weight:
-            return Ignored(column.name) if keep else None, "left out: empty"
+            return self._empty(column, keep)
         if spread.low == spread.high and not (feature.gaps or keep or self.wishes.keep_constants):
             return None, "left out: constant"
         if column.counted and feature.kind == "number" and self._numbers_rows(column):
             return Ignored(column.name) if keep else None, "left out: an identifier"
-        notes = [f"{feature.kind} in {feature.unit}" if feature.unit else feature.kind]
+        details = [f"in {feature.unit}"] * bool(feature.unit)
         if isinstance(feature, Date):
             feature.cycles = _cycles(column.different.values)
-            notes = [", ".join(["date: a trend by the day", *feature.cycles])]
-        if spread.gaps:
-            notes.append(
-                f"{spread.gaps:,} {'gaps' if spread.gaps > 1 else 'gap'} filled with the mean and marked"
-            )
-        if column.suspect is not None:
-            notes.append(f"if {column.suspect:.15g} means a gap, add --na {column.suspect:.15g}")
-        return feature, "; ".join(notes)
+            details = ["trend", *feature.cycles]
+        details += [f"{spread.gaps:,} {'gaps' if spread.gaps > 1 else 'gap'}"] * feature.gaps
+        note = f"{feature.kind}: {', '.join(details)}" if details else feature.kind
+        return feature, note if column.suspect is None else f"{note}; {kinds.gap_advice(column.suspect)}"
 
     def _numbers_rows(self, column: Column) -> bool:
         """Whether a column of whole numbers with an identifier's name is one."""
@@ -197,12 +197,12 @@ class Survey:
         telling = count >= 5 and (self._numbers_vary or kinds.names_identifier(column.name))
         many = count > max(kinds.FEW, self.copies / 2)
         if not column.wanted and (many or (telling and self._one_row_each(count))):
-            return None, f"left out: an identifier or free text, with {count:,} different values"
+            return None, "left out: an identifier or free text"
         merged = column.counts.table().height - count
-        note = f"category: {count:,} {'levels' if count > 1 else 'level'}" + ", and one for gaps" * gaps
-        note += "; letter case ignored" * (merged > 0)
+        note = f"category: {count:,} {'levels' if count > 1 else 'level'}" + " and gaps" * gaps
+        note += ", in any letter case" * (merged > 0)
         if dotted := {level + "." for level in levels} & set(levels):
-            note += f"; {min(dotted)!r} and {min(dotted)[:-1]!r} are two of them"
+            note += f"; {min(dotted)!r} and {min(dotted)[:-1]!r} count as different levels"
         return Category(column.name, levels, gaps), note
 
     def _crowded(self, column: Column) -> Choice:
@@ -211,10 +211,9 @@ class Survey:
         )
         counts = counts.filter(pl.col("weight") > column.exact.sum() / MOST_LEVELS)
         if counts["weight"].sum() < 0.01 * column.exact.sum():
-            return None, f"left out: more than {MOST_LEVELS:,} different values, and hardly any is common"
+            return None, f"left out: over {MOST_LEVELS:,} different values, hardly any common"
         return Category(column.name, kinds.one_spelling_each(counts), column.counts.gaps > 0), (
-            f"category: more than {MOST_LEVELS:,} levels; the {counts.height:,} that fill more than one row "
-            f"in {MOST_LEVELS:,} have coefficients, and the rest share the intercept"
+            f"category: the commonest {counts.height:,} of over {MOST_LEVELS:,} levels"
         )
 
     @cached_property
