@@ -94,6 +94,8 @@ def run(args: Namespace) -> int:
             with replacing(args.coefficients) as file:
                 file.write(as_csv(summary.coefficients()).encode())
         write_report(args, result.run, f"Fit of {result.model.target}", tables={"Scores": summary.scores()})
+    for text in data.skipped:
+        note(text)
     if args.json:
         say_json(summary.as_json())
     else:
@@ -108,6 +110,12 @@ def _check(args: Namespace) -> None:
     require(args.holdout is None or 0 < args.holdout < 1, "--holdout", "between 0 and 1", args.holdout)
     if args.test and args.holdout:
         raise InputError("--test contradicts --holdout: give one of them")
+    words = args.command_line
+    for option, test, word in zip(words, words[1:], words[2:], strict=False):
+        if option == "--test" and word in args.files[1:] and words.index(args.files[0]) < words.index(option):
+            raise InputError(
+                f"{word} would be trained on. Give each its own option: --test {test} --test {word}"
+            )
     if args.resume and not args.model:
         raise InputError("--resume needs --model, to know what to go on from")
     checkpoint = args.model and args.model + ".checkpoint"

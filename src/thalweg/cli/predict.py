@@ -46,15 +46,18 @@ def run(args: Namespace) -> int:
     reading = reading.within(parse_size(args.memory)) if args.memory else reading
     unseen: Counter[str] = Counter()
     on_screen, rows = output is None and sys.stdout.isatty(), 0
-    with Table(args.files, reading) as table, Bar(not on_screen) as bar:
-        with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
-            for position, frame in enumerate(predictions(model, table, args.keep, unseen)):
-                text, rows = as_csv(frame, header=not position), rows + frame.height
-                if on_screen:
-                    say(text.removesuffix("\n"))
-                else:
-                    file.write(text.encode())
-                bar("predicting", rows, table.share_read)
+    with (
+        Table(args.files, reading) as table,
+        Bar(not on_screen) as bar,
+        replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
+    ):
+        for position, frame in enumerate(predictions(model, table, args.keep, unseen)):
+            text, rows = as_csv(frame, header=not position), rows + frame.height
+            if on_screen:
+                say(text.removesuffix("\n"))
+            else:
+                file.write(text.encode())
+            bar("predicting", rows, table.share_read)
     for text in table.notes:
         note(text)
     for column, count in unseen.items():

@@ -1,6 +1,5 @@
 """What `thalweg fit` says about a fit: for a person, as JSON, and as a table of coefficients."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,25 +9,36 @@ from thalweg.cli.output import say, say_table
 from thalweg.descent.run import Run
 from thalweg.model.dataset import Dataset
 from thalweg.model.model import Model
+from thalweg.objectives.summary import summarise
 from thalweg.tables.chunk import listed
+from thalweg.tables.features import GAP, Number
 from thalweg.tables.outcome import spelled_classes
 from thalweg.views.text import printable
 
-MOST_LINES = 30
+MOST_COEFFICIENTS = 30
 MOST_CLASSES = 6
-WIDEST_NAME = 44
+MOST_LINES = 8  # for the columns of one kind
+WIDTH = 88
+KINDS = {
+    "number": "numbers",
+    "category": "categories",
+    "boolean": "booleans",
+    "date": "dates",
+    "left out": "left out",
+}
 
 
-@dataclass
 class Summary:
-    data: Dataset
-    model: Model
-    run: Run
-    metrics: dict[str, dict[str, float | None]]
+    """Make it while the data's blocks are still open."""
 
-    @property
-    def labels(self) -> list[str]:
-        return [] if self.model.classes is None else spelled_classes(self.model.classes)
+    def __init__(self, data: Dataset, model: Model, run: Run, metrics: dict[str, dict[str, Any]]) -> None:
+        self.data, self.model, self.run, self.metrics = data, model, run, metrics
+        self.labels = [] if model.classes is None else spelled_classes(model.classes)
+        blocks, asked = data.blocks, (data.blocks.width, 0, False)
+        columns = (
+            next(iter(blocks.map(summarise, *asked))) if blocks.costly else blocks.total(summarise, *asked)
+        )
+        self._spread = np.sqrt(columns.variance)
 
     def as_json(self) -> dict[str, Any]:
         model, test = self.model, self.data.test
@@ -71,70 +81,101 @@ class Summary:
 
     def say(self) -> None:
         say(f"{self.model.message}\n\n{printable(self._headline())}")
-        for note in self.data.notes:
+        for note in [f"classes: {listed(self.labels, 12)}"] * bool(self.labels) + self.data.notes:
             say(f"  {printable(note)}")
-        say("\nColumns")
-        say_table(self._columns())
+        self._say_columns()
         self._say_coefficients()
         if self.metrics:
             say("\nScores")
-            say_table(self.scores(), "<>>")
+            head, *rows = self.scores()
+            say_table([head, *_on_the_point(rows)], "<>>")
 
     def _headline(self) -> str:
         model, data = self.model, self.data
-        classes = f" (classes {listed(self.labels, 8)})" if self.labels else ""
         exposure = f" per {model.exposure}" if model.exposure else ""
         weight = f", weighted by {data.outcome.weight}" if data.outcome.weight else ""
         penalty = f" and alpha {model.alpha:.3g}" if model.alpha else ""
         tested = f"; tested on {data.test.rows:,}" if data.test else ""
         streamed = "; streamed, not held in memory" if data.blocks.costly else ""
         return (
-            f"Fitted {model.target}{exposure}{classes} with the {model.loss} loss{penalty}, "
+            f"Fitted {model.target}{exposure} with the {model.loss} loss{penalty}, "
             f"on {data.blocks.rows:,} rows{weight}{tested}{streamed}"
         )
 
-    def _columns(self) -> list[list[str]]:
-        """One line for each thing that was done, with the columns that it was done to."""
-        groups: dict[str, list[str]] = {}
+    def _say_columns(self) -> None:
+        """The columns by kind, each with its details; then advice, with the columns that it is for."""
+        kinds: dict[str, list[str]] = {kind: [] for kind in KINDS}
+        advised: dict[str, list[str]] = {}
         for name, note in self.data.encoder.notes.items():
-            groups.setdefault(note, []).append(name)
-        rows = []
-        for note, names in groups.items():
-            lines = [_short(names[0])]
-            for position, name in enumerate(names[1:], 1):
-                if len(lines[-1]) + len(name) < WIDEST_NAME:
-                    lines[-1] += f", {name}"
-                elif len(lines) < 10:
-                    lines[-1:] = [lines[-1] + ",", _short(name)]
-                else:
-                    lines.append(f"and {len(names) - position:,} more")
-                    break
-            rows += [[line, note if line is lines[0] else ""] for line in lines]
-        return rows[: 4 * MOST_LINES] + [["...", "--json lists every column"]] * (len(rows) > 4 * MOST_LINES)
-
-    def _shown(self) -> list[int]:
-        """The coefficients that fit on the screen: the numbers first, then the largest of the levels."""
-        numbers = sum(len(feature.numbers()) for feature in self.data.encoder.features)
-        size = np.abs(self.model.coef).max(axis=0)
-        if numbers <= MOST_LINES:  # their sizes depend on their units, and mean nothing
-            size[:numbers] = np.inf
-        return sorted(np.argsort(-size, kind="stable")[:MOST_LINES].tolist())
+            note, _, advice = note.partition("; ")
+            kind, _, details = note.partition(": ")
+            kinds[kind].append(f"{_short(name)} ({details})" if details else _short(name))
+            if advice:
+                advised.setdefault(advice, []).append(name)
+        say("\nColumns" + " (by position: the file has no header)" * (not self.model.reading["header"]))
+        say_table(
+            [
+                [KINDS[kind] * (not at), line]
+                for kind, names in kinds.items()
+                for at, line in enumerate(_wrapped(names))
+            ]
+        )
+        if any(isinstance(each, Number) and each.gaps for each in self.data.encoder.features):
+            say(f"  a gap among numbers takes their mean, and has the coefficient {GAP}")
+        for advice, names in list(advised.items())[:MOST_LINES]:
+            say(printable(f"  in {listed(names, 3)}: {advice}"))
 
     def _say_coefficients(self) -> None:
         model, names, labels = self.model, self.data.names, self.labels
         coef, intercept = model.coef[:MOST_CLASSES], model.intercept[:MOST_CLASSES]
-        shown = self._shown()
-        rows = [["", *map(_short, labels[:MOST_CLASSES])]] if len(model.coef) > 1 else []
-        for name, values in [("(intercept)", intercept), *((names[at], coef[:, at]) for at in shown)]:
-            rows.append([_short(name), *(f"{value + 0.0:.6g}" for value in values)])
-        scale = {"log": " (on the log scale)"}.get(
-            model.link, f" (towards {labels[1]!r})" if len(labels) == 2 else ""
-        )
-        say(f"\nCoefficients{scale}")
-        say_table(rows, "<" + ">" * MOST_CLASSES)
+        # A coefficient's own size depends on its unit. Times the column's spread, it doesn't.
+        effect = np.abs(coef) * self._spread
+        shown = np.argsort(-effect.max(axis=0), kind="stable")[:MOST_COEFFICIENTS].tolist()
+        shortened = len(names) > MOST_COEFFICIENTS
+        coef = np.where((effect > 0) & (effect < 1e-13 * effect.max()), 0, coef)  # rounding, not an effect
+        lines = [(names[at], coef[:, at]) for at in (shown if shortened else self._in_order())]
+        lines = [("(intercept)", intercept)] * self.data.options.fit_intercept + lines
+        rows = _on_the_point([[_short(name), *(f"{each + 0.0:.6g}" for each in row)] for name, row in lines])
+        scale = {"log": "on the log scale", "logit": "log-odds"}.get(model.link)
+        towards = f"{scale or 'the margin'} of {labels[1]!r}" if len(labels) == 2 else scale
+        remarks = "; ".join(filter(None, [towards, "those that move the predictions most" * shortened]))
+        say(f"\nCoefficients ({remarks})" if remarks else "\nCoefficients")
+        head = [["", *(_short(label, 18) for label in labels[:MOST_CLASSES])]] * (len(coef) > 1)
+        say_table(head + rows, "<" + ">" * MOST_CLASSES)
         if hidden := model.coef.size - len(shown) * len(coef):
             say(f"  ... and {hidden:,} more; --coefficients FILE.csv writes them all")
 
+    def _in_order(self) -> list[int]:
+        """The coefficients in the order of the table's columns."""
+        features = list(enumerate(self.data.encoder.features))
+        owners = [at for at, feature in features for _ in feature.numbers()]
+        owners += [at for at, feature in features for group in feature.groups() for _ in group]
+        return np.argsort(owners, kind="stable").tolist()
 
-def _short(name: str) -> str:
-    return name if len(name) <= 60 else name[:57] + "..."
+
+def _short(name: str, most: int = 50) -> str:
+    """Names that are long tend to differ at their ends."""
+    return name if len(name) <= most else f"{name[: most - most // 3 - 3]}...{name[-(most // 3) :]}"
+
+
+def _wrapped(items: list[str]) -> list[str]:
+    """Lines of a list, of which no item is broken."""
+    lines: list[str] = []
+    for at, item in enumerate(items):
+        if lines and len(lines[-1]) + len(item) < WIDTH:
+            lines[-1] += f", {item}"
+        elif len(lines) < 2 * MOST_LINES:
+            lines[-1:] = [*(line + "," for line in lines[-1:]), item]
+        else:
+            return [*lines, f"and {len(items) - at:,} more, which --json lists"]
+    return lines
+
+
+def _on_the_point(rows: list[list[str]]) -> list[list[str]]:
+    """Rows of a name and numbers, padded so that, aligned right, their decimal points are in line."""
+    tails = [[len(cell.lstrip("-0123456789")) for cell in row[1:]] for row in rows]
+    longest = np.max(tails, axis=0)
+    return [
+        [row[0], *(cell + " " * pad for cell, pad in zip(row[1:], longest - tail, strict=True))]
+        for row, tail in zip(rows, tails, strict=True)
+    ]

@@ -18,9 +18,10 @@ from thalweg.model.model import Schema
 from thalweg.model.options import Options
 from thalweg.model.roles import Roles
 from thalweg.model.store import Store
+from thalweg.tables import kinds
 from thalweg.tables.chunk import ROW, Chunk, Chunks, Names, ahead
 from thalweg.tables.encoder import Encoder
-from thalweg.tables.features import Boolean, Category
+from thalweg.tables.features import Boolean, Category, Number
 from thalweg.tables.files import Table
 from thalweg.tables.outcome import Labelled, Outcome
 from thalweg.tables.reading import ReadOptions, Request
@@ -55,6 +56,8 @@ class Dataset:
     outcome: Outcome
     schema: Schema
     notes: list[str]
+    skipped: list[str]
+    """What in the files was no part of the table."""
 
     @property
     def names(self) -> list[str]:
@@ -88,10 +91,9 @@ def _loaded(job: Job, scratch: Scratch, watch: Watch) -> Dataset:
         exposure=outcome.exposure,
         reading={"header": table.headed, "na": list(reading.na)},
     )
-    notes = table.notes + (others.notes if others else []) + loader.notes()
-    return Dataset(
-        train.blocks(), test.blocks() if test.rows else None, loader.options, encoder, outcome, schema, notes
-    )
+    blocks, held = train.blocks(), test.blocks() if test.rows else None
+    skipped = table.notes + (others.notes if others else [])
+    return Dataset(blocks, held, loader.options, encoder, outcome, schema, loader.notes(), skipped)
 
 
 class _Loader:
@@ -162,6 +164,9 @@ class _Loader:
         outcome.find_reader(self.outcomes, classify)
         values, trained = Different(), Different()
         for (_, target), held in self._parts(self.outcomes, Counter()):
+            if not len(values.values) and isinstance(outcome.reader, Number):
+                suspect = kinds.stand_in_for_gaps(target[:20_000])
+                self.remarks += [f"in the target: {kinds.gap_advice(suspect)}"] if suspect else []
             values.add(target)
             if not held:
                 trained.add(target)

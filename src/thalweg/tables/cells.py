@@ -98,7 +98,7 @@ def to_hours(text: pl.Series) -> pl.Series:
     """Times of day or durations, such as 18:30 or 6:30:05 PM; null for anything else."""
     hour, minute, second, half = text.str.extract_groups(_CLOCK).struct.unnest()
     hours = hour.cast(pl.Float64)
-    hours = hours.zip_with(half.is_null(), hours % 12 + 12 * (half.str.to_lowercase() == "pm"))
+    hours = hours.zip_with(half.is_null(), hours % 12 + 12 * half.str.contains("[Pp]").cast(pl.Float64))
     return hours + minute.cast(pl.Float64) / 60 + second.cast(pl.Float64).fill_null(0) / 3600
 
 

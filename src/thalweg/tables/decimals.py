@@ -9,7 +9,8 @@ from thalweg.errors import InputError
 
 def _number(mark: str, group: str) -> str:
     whole = rf"(?:\d*|[1-9]\d{{0,2}}(?:[{group}'’\s]\d{{3}})+)"
-    return rf"^[-+−(\p{{Sc}}\s]*{whole}(?:[{mark}]\d+)?(?:[eE][-+]?\d+)?(?:[-)%\p{{Sc}}\s]*|\s\pL\S*\s*)$"
+    before, after = r"(?:[-+−(\s]|[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF)*", r"(?:[-)%\p{Sc}\s]*|\s?[\pL°]\S*\s*)"
+    return rf"^{before}{whole}(?:[{mark}]\d+)?(?:[eE][-+]?\d+)?{after}$"
 
 
 _WITH_COMMA, _WITH_POINT = _number(",", "."), _number(".", ",")

@@ -96,7 +96,8 @@ def _usual_width(records: list[Record]) -> tuple[int, float]:
 
 def _separator(lines: list[str]) -> str:
     filled = [line for line in lines if line.strip()]
-    if len(filled) > 1 and re.fullmatch(r"[^,;\t|]+", filled[0]) and all(map(_is_figure, filled[1:])):
+    one_name = re.fullmatch(r"[^,;\t|]+" if " " not in "".join(filled[1:]) else r"[^,;\t| ]+", filled[0])
+    if one_name and len(filled) > 1 and all(map(_is_figure, filled[1:])):
         return NO_SEPARATOR  # one column, whose commas are in its numbers
     trials = {separator: _trial(lines, separator) for separator in "\t;|,"}
     best = max(trials, key=lambda separator: trials[separator][0])
@@ -138,8 +139,8 @@ def _header_and_first_row(
         at = first_data
     headed = bool(names and named) or _counts_columns(records[at].cells)
     # Where that line lacks the name that the user gave, the one that has it is the header.
-    reach = range(min(first_data + 1, len(records)) if options.skip is None else 1)
-    having = [each for each in reach if _has_name(records[each].cells, width, options.named)]
+    reach = range(min(first_data + (not headed), len(records), 40) if options.skip is None else 1)
+    having = [each for each in reach if _has_name(records[each:], width, options.named)]
     if having and options.header is not False:
         at, headed = at if at in having else having[0], True
     if not (headed if options.header is None else options.header):
@@ -153,10 +154,15 @@ def _rank(cells: list[str], width: int) -> tuple[int, bool]:
     return _count_names(cells, width), not cells[0].startswith("# ")
 
 
-def _has_name(cells: list[str], width: int, name: str | None) -> bool:
-    position = name is None or name in ("first", "last", *map(str, range(1, width + 1)))
-    fits = _count_names(cells, width) > 1 and len(cells) <= width + 1
-    return not position and fits and str(name).casefold() in map(str.casefold, cells)
+def _has_name(records: list[Record], width: int, name: str | None) -> bool:
+    """Whether the first record has this name, and not as a position, nor as a level that comes again."""
+    if name is None or name in ("first", "last") or (name.isdecimal() and int(name[:9]) <= width):
+        return False
+    cells = [cell.casefold() for cell in records[0].cells]
+    if name.casefold() not in cells or _count_names(cells, width) < 2:
+        return False
+    at = cells.index(name.casefold())
+    return not any(other.cells[at : at + 1] == [records[0].cells[at]] for other in records[1:])
 
 
 def _numeric_columns(records: list[Record], width: int) -> list[int]:

@@ -265,4 +265,4 @@ def _sparse(name: str, seen: np.ndarray) -> Choice:
     # Unused indices keep their place, as in other readers of the format, unless they are most.
     first, last = min(1, int(seen[0])), int(seen[-1])
     indices = list(range(first, last + 1)) if last < 4 * len(seen) + 1000 else seen.tolist()
-    return Sparse(name, indices), f"{len(indices):,} sparse columns"
+    return Sparse(name, indices), f"number: {len(indices):,} sparse columns"
