@@ -178,6 +178,16 @@ def test_ground_that_is_out_of_bounds_is_named():
     assert "undefined or out of bounds" not in words(tw.plot.contour(descend(0.04)))
 
 
+def test_a_fixed_parameter_takes_no_side_of_the_map():
+    run = tw.minimize("(x - c)^2 + (y - 1)^2", {"x": 0, "c": 3, "y": 0}, fixed=["c"])
+    ax = tw.plot.contour(run)
+    assert (ax.get_xlabel(), ax.get_ylabel(), ax.get_title()) == ("x", "y", "")
+    np.testing.assert_allclose(line(ax, "grid's best"), [[3, 1]], atol=0.05)
+    assert tw.plot.contour(tw.minimize(BOWL, START, fixed=["x"])).get_ylabel() == "loss"
+    many = tw.minimize("(x - c)^2 + y^4 + (z - y)^2", {"x": 0, "c": 0.3, "y": 1, "z": 2}, fixed=["c"])
+    assert not np.isnan(survey(many).losses).any()
+
+
 def test_a_run_with_no_minimum_is_mapped_round_its_start():
     ax = tw.plot.contour(tw.minimize("x^3", {"x": -1}))
     assert np.ptp(ax.get_xlim()) < 100 and within(ax, (-1, -1))

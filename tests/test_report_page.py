@@ -141,6 +141,13 @@ def test_a_long_run_makes_a_small_page(tmp_path):
     assert (tmp_path / "page.html").stat().st_size < 1_500_000
 
 
+def test_a_curves_page_has_its_standard_errors(tmp_path, capsys):
+    (tmp_path / "line.csv").write_text("t,y\n1,1\n1,2\n1,3\n")
+    words = ["y ~ a*t", "--start", "a=0", "--data", str(tmp_path / "line.csv")]
+    assert main(["minimize", *words, "--report", str(tmp_path / "page.html")]) == 0
+    assert "<td>0.577" in (tmp_path / "page.html").read_text(encoding="utf-8")  # 1/√3
+
+
 def test_a_saved_run_still_has_a_page_and_a_notebook_card(tmp_path):
     run = pickle.loads(pickle.dumps(tw.minimize("(x - 3)^2", {"x": 0})))
     tw.report(run, tmp_path / "page.html")

@@ -2,8 +2,9 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FixedLocator, MaxNLocator
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator
 
+from thalweg.descent.pace import ROUNDING
 from thalweg.descent.run import Run, Verdict
 from thalweg.errors import unknown
 from thalweg.views.canvas import axes, finish, trail
@@ -30,6 +31,7 @@ def loss(runs: Runs, *, scale: str = "auto", ax: Axes | None = None) -> Axes:
     base = lowest if scale == "gap" else 0.0
     histories = [thinned(run.history) for run in every]
     heights = [np.clip(history.loss - base, -HUGE, HUGE) for history in histories]
+    heights = [np.where(np.abs(each) < ROUNDING * abs(base), 0, each) for each in heights]
 
     ax = axes(ax)
     if scale != "linear":
@@ -58,6 +60,10 @@ def _scale_by_logs(ax: Axes, heights: np.ndarray, start: float) -> None:
     least = max(sizes.min(), 1e-24 * abs(start), 1e-300) if len(sizes) else 1.0
     if heights.min() >= least:
         ax.set_yscale("log")
+        if 5 * least < heights.max() < 300 * least:  # too few powers of ten to go by
+            ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            ax.yaxis.set_major_formatter(lambda value, _: numeral(value, 1))
+            ax.yaxis.minorticks_off()
         return
     first, last = np.floor(np.log10([least, min(max(sizes.max(initial=0), least), 1e12 * abs(start) or 1)]))
     stride = max(1, np.ceil((last - first) / 8))

@@ -65,21 +65,25 @@ def choose_plane(runs: Mapping[str, Run], pair: Sequence[str | int] | None) -> P
     count = len(run.x)
     if any(len(other.x) != count for other in runs.values()):
         raise InputError("these runs have different numbers of parameters, so they can't share a map")
-    if pair is None and count <= 2:
-        return Plane(run, np.zeros(count), np.eye(count), names_of(run, range(count)))
+    box = getattr(run.landscape, "box", None)  # a function's bounds, which may hold a parameter fixed
+    free = np.arange(count) if box is None else np.flatnonzero(box.lower < box.upper)
+    if pair is None and len(free) <= 2:
+        return _along(run, free.tolist() or [0])
 
     path = np.concatenate([other.history.x[tame(other, run.fun)] for other in runs.values()])
     path = path - path.mean(axis=0)
     path /= np.abs(path).max() or 1
     if pair is None:
-        plane = Plane(run, run.x, _principal(path), ["first direction", "second direction"], mixed=True)
+        directions = np.zeros((2, count))
+        directions[:, free] = _principal(path if box is None else path[:, free])
+        plane = Plane(run, run.x, directions, ["first direction", "second direction"], mixed=True)
         where = "the path's best plane"
     else:
-        plane, where = _pair(run, pair), "two parameters, with the others at their final values"
-    if count > 2:
+        plane, where = _along(run, _pair(run, pair)), "two parameters, with the others at their final values"
+    if len(free) > 2:
         total = np.square(path).sum()
         share = np.square(path @ plane.directions.T).sum() / total if total else 1.0
-        plane.note = f"A projection of {count:,} parameters on {where}. "
+        plane.note = f"A projection of {len(free):,} parameters on {where}. "
         plane.note += f"The plane holds {share:.1%} of the path's variance."
     return plane
 
@@ -92,12 +96,16 @@ def _principal(path: np.ndarray) -> np.ndarray:
     return directions * np.where(directions @ path[0] > 0, -1, 1)[:, None]  # start at the lower left
 
 
-def _pair(run: Run, pair: Sequence[str | int]) -> Plane:
+def _pair(run: Run, pair: Sequence[str | int]) -> list[int]:
     chosen = [] if isinstance(pair, str) else [position_of(run, name) for name in pair]
     if len(chosen) != 2 or chosen[0] == chosen[1]:
         raise InputError(f"pair must name two different parameters, not {pair!r}")
-    origin, directions = run.x.astype(float), np.zeros((2, len(run.x)))
-    origin[chosen], directions[[0, 1], chosen] = 0, 1
+    return chosen
+
+
+def _along(run: Run, chosen: list[int]) -> Plane:
+    origin, directions = run.x.astype(float), np.zeros((len(chosen), len(run.x)))
+    origin[chosen], directions[range(len(chosen)), chosen] = 0, 1
     return Plane(run, origin, directions, names_of(run, chosen))
 
 

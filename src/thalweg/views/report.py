@@ -45,6 +45,7 @@ def report(
     figures = [develop(each, shown.values()) for each in pictures or usual_pictures(shown, notes, **options)]
     if lacks_font(_words(shown)):
         notes.append(FONT_NOTE)
+    numbers = {"The run" + "s" * (len(shown) > 1): summary(shown), **(tables or {})}
     page = render(
         "report.html",
         title=title,
@@ -53,7 +54,7 @@ def report(
         figures=figures,
         notes=notes,
         script_data={"trails": [each["trails"] for each in figures], **_readouts(shown)},
-        tables={"The run" + "s" * (len(shown) > 1): summary(shown), **(tables or {}), **_parameters(shown)},
+        tables=numbers | {title: rows for title, rows in _parameters(shown).items() if title not in numbers},
         repeat=[text for text in (command, code) if text],
     )
     with replacing(path) as file:
@@ -62,22 +63,24 @@ def report(
 
 def usual_pictures(runs: dict[str, Run], notes: list[str], **options: Any) -> list[Picture]:
     """Every picture that suits these runs. `notes` gains the reason where the map can't be drawn."""
-    loss = Picture("The loss", partial(curves.loss, runs))
+    pictures = [Picture("The loss", partial(curves.loss, runs))]
     try:
         ground = survey(runs, **options)
     except InputError as error:
         if options:
             raise
         notes.append(f"There is no map: {error}.")
-        return [loss]
-    pictures = [Picture("The path" + "s" * (len(runs) > 1), partial(maps.draw_contour, ground)), loss]
-    if ground.losses.ndim == 2:
-        pictures.append(Picture("The surface", partial(maps.draw_surface, ground), "3d"))
-    if (seen := fits.observed(best(runs))) is not None:
-        pictures.append(Picture("The fit", partial(fits.fit, runs)))
-        if fits.has_many_columns(seen):
-            pictures.append(Picture("The coefficients", partial(fits.coefficients, runs)))
-    return pictures
+    else:
+        pictures.insert(0, Picture("The path" + "s" * (len(runs) > 1), partial(maps.draw_contour, ground)))
+        if ground.losses.ndim == 2:
+            pictures.append(Picture("The surface", partial(maps.draw_surface, ground), "3d"))
+    alike = all(run.landscape and len(run.x) == len(best(runs).x) for run in runs.values())
+    if not alike or (seen := fits.observed(best(runs))) is None:
+        return pictures
+    fit = Picture("The fit", partial(fits.fit, runs))
+    if fits.has_many_columns(seen):  # these say more than a projection does
+        return [fit, Picture("The coefficients", partial(fits.coefficients, runs)), *pictures]
+    return [*pictures, fit]
 
 
 def notebook_card(runs: Runs) -> str:
