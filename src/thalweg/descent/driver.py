@@ -27,10 +27,14 @@ class Burst(NamedTuple):
 class Method(Protocol):
     """A way down. It reports in bursts, so that Python's overhead doesn't count."""
 
-    name: str
     budget: int
     """The iterations to allow where `max_iter` is not given."""
-    evaluations: int
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def evaluations(self) -> int: ...
 
     def descend(self, budget: int) -> Iterator[Burst | Ending]:
         """Yield the start, then updates of at most `budget` iterations in all, then the ending."""

@@ -56,11 +56,13 @@ class Terrain(Protocol):
 
     rows: int
     """How many rows count, or 0 where there is no data."""
-    evaluations: int
     longest_leg: int
     """The most passes that one `walk` may take and still answer Ctrl-C promptly."""
     budget: int
     """The iterations to allow where `max_iter` is not given."""
+
+    @property
+    def evaluations(self) -> int: ...
 
     def start(self) -> np.ndarray: ...
 

@@ -12,6 +12,8 @@ class Box:
         self.lower, self.upper, self.names = lower, upper, names
         self.bounded = bool(np.isfinite(lower).any() or np.isfinite(upper).any())
         self.start = self.clip(start)
+        self.finest = np.full(len(start), np.inf)
+        """Each variable's scale where its features have proved to be far finer than itself."""
         self.rescale(np.where(self.start == 0, 1.0, np.abs(self.start)))
 
     def rescale(self, typical: np.ndarray) -> None:
@@ -23,10 +25,14 @@ class Box:
 
     def size(self, x: np.ndarray) -> np.ndarray:
         """What a step is measured against while the descent can still make progress."""
-        return np.maximum(np.abs(x), self._least_size)
+        return np.minimum(np.maximum(np.abs(x), self._least_size), self.finest)
 
     def span(self, x: np.ndarray) -> np.ndarray:
         """What a doubt is measured against once it can't. It is more lenient near zero."""
+        return np.minimum(self.breadth(x), self.finest)
+
+    def breadth(self, x: np.ndarray) -> np.ndarray:
+        """The span, however fine the features are."""
         return np.maximum(np.abs(x), self._least_span)
 
     def relative(self, x: np.ndarray, step: np.ndarray) -> float:
@@ -35,7 +41,7 @@ class Box:
 
     def growth(self, x: np.ndarray) -> float:
         """By what factor the variables have outgrown their start."""
-        return (np.abs(x) / np.maximum(self.typical, 1.0)).max()
+        return (np.abs(x) / self.typical).max()
 
     def first_contact(self, x: np.ndarray, direction: np.ndarray) -> float:
         """The multiple of `direction` at which one more variable has just reached a bound."""
@@ -60,6 +66,9 @@ class Box:
             return step
         ahead, behind = self.clip(x + step) - x, self.clip(x - step) - x
         return np.where(np.abs(ahead) >= 0.99 * np.abs(behind), ahead, behind)
+
+    def axis(self, index: int | np.integer) -> np.ndarray:
+        return np.eye(1, len(self.start), int(index))[0]
 
     def name(self, index: int) -> str:
         return self.names[index] if self.names else f"x[{index}]"

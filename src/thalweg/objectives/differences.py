@@ -117,7 +117,7 @@ _OFFSETS = np.array([1.0, 1.83, 3.11, 3.97, 5.29, 6.07, 7.41, 8.13, 9.37])
 _CUBICS = np.linalg.qr(np.vander(_OFFSETS - 5, 4))[0]
 
 
-def measure_noise(function: Function, box: Box, x: np.ndarray) -> float:
+def measure_noise(function: Function, box: Box, x: np.ndarray, usual: float) -> float:
     """About the largest error in the function near `x`: what a cubic can't explain along a short line."""
     direction = box.span(x) * np.cos(1.0 + np.arange(len(x))) / 10
 
@@ -127,11 +127,12 @@ def measure_noise(function: Function, box: Box, x: np.ndarray) -> float:
         values = (values - values[0]).reshape(len(values), -1)
         rest = values - _CUBICS @ (_CUBICS.T @ values)
         varies = np.count_nonzero(np.diff(values, axis=0).any(axis=1)) > 5
-        return 3 * float(np.nan_to_num(np.sqrt((rest * rest).sum() / 5), posinf=0.0)), bool(varies)
+        return 4 * float(np.nan_to_num(np.sqrt((rest * rest).sum() / 5), posinf=0.0)), bool(varies)
 
     # The shortest line on which the values differ tells noise from the function's own fine features.
     for length in (1e-11, 1e-8, 1e-6, 1e-4, 1e-2):
         noise, varies = scatter(length)
         if varies:
             break
-    return noise
+    # A kink on the line looks like noise too, but only to one side.
+    return noise if noise <= usual else min(noise, max(usual, scatter(-length)[0]))

@@ -1,5 +1,6 @@
 """A function to minimise, as the methods and the plots see it."""
 
+import math
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ class Function(ABC):
 
     rows = 0
     note = ""
+    start_value = math.nan
     is_cheap = False
     """Whether an evaluation costs so little that the last digits are worth a few more."""
 
@@ -33,7 +35,7 @@ class Function(ABC):
         self.evaluations = self.gradients = 0
         self.precision, self.measured_noise = EPSILON, 0.0
         self._latest: tuple[Any, Any] = (None, None)
-        self._single_values = 0
+        self._may_be_single = True
 
     @abstractmethod
     def _compute(self, x: np.ndarray) -> Any:
@@ -66,10 +68,11 @@ class Function(ABC):
 
     def note_precision(self, value: float) -> None:
         """Notice values that fill single precision's digits and no more."""
-        if 0 <= self._single_values < 2:
-            digits = np.frexp(value)[0] * 2.0**24
-            self._single_values = -1 if digits % 1 else self._single_values + bool(digits % 256)
-            self.precision = SINGLE if self._single_values > 0 else EPSILON
+        if self._may_be_single:
+            digits = math.frexp(value)[0] * 2.0**24
+            self._may_be_single = not digits % 1 > 0
+            if digits % 256 > 0:
+                self.precision = SINGLE if self._may_be_single else EPSILON
 
     def value(self, x: np.ndarray) -> float:
         return self._computed(x)
@@ -91,7 +94,9 @@ class Function(ABC):
 
     def listen(self, x: np.ndarray) -> None:
         """Measure the noise near `x`, and from now on take differences with the most care."""
-        self.measured_noise = measure_noise(self._compute_counted, self.box, x)
+        self.measured_noise = measure_noise(
+            self._compute_counted, self.box, x, 4 * self._noise_of(self._computed(x))
+        )
         if self.differences is not None:
             self.differences.take_care()
 
@@ -101,6 +106,12 @@ class Function(ABC):
             return at
         self.differences.central = True
         return at._replace(g=self.gradient(at.x))
+
+    def free(self, at: Point) -> np.ndarray:
+        """Which variables of a `sharpened` point no bound holds. A slope that may be noise presses on none."""
+        if self.differences is None:
+            return self.box.free(at.x, at.g)
+        return self.box.free(at.x, at.g * (np.abs(at.g * self.differences.steps) > 10 * self.noise(at.f)))
 
     def hessian(self, at: Point, free: np.ndarray) -> np.ndarray:
         """In the free variables, at a `sharpened` point."""

@@ -31,6 +31,12 @@ class Bowl(NamedTuple):
         """Newton's, but downhill also where the function curves down."""
         return -(self.axes @ gradient) @ self.axes
 
+    def coordinates(self, shift: np.ndarray) -> np.ndarray:
+        """How many of each axis come nearest to `shift`."""
+        unit = np.linalg.norm(self.axes, axis=0)
+        unit[unit == 0] = np.inf
+        return np.linalg.lstsq((self.axes / unit).T, shift / unit, rcond=1e-30)[0]
+
     def stiffer_than(self, curvature: float) -> "Bowl":
         kept = self.curvatures > max(100 * abs(curvature), 1e-12)
         return Bowl(self.free, self.curvatures[kept], self.axes[kept])
@@ -40,14 +46,20 @@ def settle(function: Function, at: Point, bowl: Bowl, aim: float) -> Point:
     """Take Newton's steps with the one curvature, for as long as each is much shorter than the last."""
     for _ in range(8):
         step = bowl.step(at.g)
-        if not aim < function.box.relative(at.x, step) < 1:
+        if _is_negligible(function, at, step, aim) or not function.box.relative(at.x, step) < 1:
             break
         trial = function.point(function.box.clip(at.x + step))
         before, after = (np.linalg.norm(bowl.axes @ point.g) for point in (at, trial))
-        if not (after < before / 4 and trial.f <= at.f + 2 * function.noise(at.f)):
+        if not (after < before / 3 and trial.f <= at.f + 2 * function.noise(at.f)):
             break
         at = trial
     return at
+
+
+def _is_negligible(function: Function, at: Point, step: np.ndarray, tol: float) -> bool:
+    """Against the variables; and, since they may be large by a mere offset, against the fall so far."""
+    length, enough = function.box.relative(at.x, step), tol * (function.start_value - at.f)
+    return length <= tol and (length <= 1e-12 or -at.g @ step <= max(enough, function.noise(at.f)))
 
 
 def holds_minimum(function: Function, at: Point, bowl: Bowl, tol: float) -> bool:
@@ -56,27 +68,38 @@ def holds_minimum(function: Function, at: Point, bowl: Bowl, tol: float) -> bool
     An inflection, a flat bottom or a kink can show any curvature at one point, but not a steady one.
     """
     box, slopes, noise = function.box, bowl.axes @ at.g, function.noise(at.f)
-    if not bowl.curvatures[0] > 1e-15 or (box.free(at.x, at.g) & ~bowl.free).any():
+    # A narrow valley that has led far out may have no end. Its bends can pass for curvature.
+    least = 1e-6 if box.growth(at.x) > 1e3 else 1e-15
+    if not bowl.curvatures[0] > least or (box.free(at.x, at.g) & ~bowl.free).any():
         return False
-    negligible = box.relative(at.x, bowl.step(at.g)) <= tol
-    signs = np.cos(1.0 + 2 * np.arange(len(slopes)))
-    mixture = np.sign(signs) * (1 + np.abs(signs)) / 2
-    level = max(1e-5 / box.relative(at.x, mixture @ bowl.axes), 10 * np.abs(slopes).max())
+    negligible = _is_negligible(function, at, bowl.step(at.g), tol)
+    level, reach = 10 * np.abs(slopes).max(), 1e-5
+    signs = np.cos(1.0 + 2 * np.arange(len(at.x)))
+    weights = np.sign(signs) * (1 + np.abs(signs)) / 2
+    directions = [weights[: len(slopes)] @ bowl.axes]
     if function.differences is not None:
-        doubt = np.abs(bowl.axes) @ np.where(bowl.free, noise / np.abs(function.differences.steps), 0.0)
+        steps = function.differences.steps
+        doubt = np.abs(bowl.axes) @ np.where(bowl.free, noise / np.abs(steps), 0.0)
         if not (np.abs(bowl.axes.T) @ doubt <= RESOLUTION * box.span(at.x)).all():
             return False
         negligible = negligible or bool((np.abs(slopes) <= 2 * doubt).all())
-        level = max(level, 10 * doubt.max())
-    shift = box.inward(at.x, level * mixture @ bowl.axes)
-    if not negligible or not (np.abs(shift) <= 0.1 * box.span(at.x)).all():
+        # Well beyond the steps that measured the curvature, or any function would agree with itself.
+        level, reach = max(level, 10 * doubt.max()), max(1e-4, 4 * box.relative(at.x, steps))
+        # Long steps can mistake one variable's curvature, and the first mixture may hardly move that one.
+        mixture = bowl.coordinates(np.abs(weights) * np.linalg.norm(bowl.axes, axis=0))
+        directions.append(mixture / np.abs(mixture).max() @ bowl.axes)
+    shifts = (each * max(level, reach / box.relative(at.x, each)) for each in directions)
+    return negligible and all(_is_steady(function, at, bowl, shift) for shift in shifts)
+
+
+def _is_steady(function: Function, at: Point, bowl: Bowl, shift: np.ndarray) -> bool:
+    """Whether the bowl predicts the gradient and the value at a distance."""
+    box, shift = function.box, function.box.inward(at.x, shift)
+    if not (np.abs(shift) <= 0.1 * box.span(at.x)).all():
         return False
-    probe = function.point(box.clip(at.x + shift))
-    expected = np.linalg.lstsq(
-        bowl.axes[:, bowl.free].T / box.size(at.x)[bowl.free, None],
-        (shift / box.size(at.x))[bowl.free],
-        rcond=1e-30,
-    )[0]
-    steady = np.abs(bowl.axes @ probe.g - slopes - expected).max() <= level / 5
+    probe, expected = function.point(box.clip(at.x + shift)), bowl.coordinates(shift)
     rise = (at.g + probe.g) @ (probe.x - at.x) / 2
-    return bool(steady and abs(probe.f - at.f - rise) <= abs(rise) / 2 + 4 * noise)
+    return bool(
+        np.abs(bowl.axes @ (probe.g - at.g) - expected).max() <= np.abs(expected).max() / 6
+        and abs(probe.f - at.f - rise) <= abs(rise) / 5 + 4 * function.noise(at.f)
+    )

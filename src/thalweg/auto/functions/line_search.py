@@ -8,7 +8,7 @@ import numpy as np
 from thalweg.objectives.box import Box
 from thalweg.objectives.function import Function, Point
 
-FAR = 1e100
+FAR = 1e60  # times the start
 BOTTOMLESS = -1e290
 
 
@@ -45,7 +45,7 @@ def search(function: Function, at: Point, direction: np.ndarray, flatter: float 
             trial = Trial(length, f, _slope(box, point, direction))
             falls = falls or (trial.slope <= -0.8 * start.slope and -promised <= 100 * noise)
         if falls and math.isfinite(trial.slope):
-            if trial.slope >= flatter * start.slope or f < BOTTOMLESS or np.abs(x).max() > FAR:
+            if trial.slope >= flatter * start.slope or f < BOTTOMLESS or box.growth(x) > FAR:
                 return point if (x != at.x).any() else None
             best, low = point, trial
         else:

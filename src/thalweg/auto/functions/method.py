@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from thalweg.auto.functions.doubts import Finding
 from thalweg.auto.functions.gauss_newton import GaussNewton
-from thalweg.auto.functions.inspection import Finding, Inspector
+from thalweg.auto.functions.inspection import Inspector
 from thalweg.auto.functions.line_search import BOTTOMLESS, FAR, FallsForEver
 from thalweg.auto.functions.quasi_newton import QuasiNewton
 from thalweg.auto.functions.scales import find_scales
@@ -20,9 +21,11 @@ RUN_OFF = 1e12  # a variable that has grown by this factor, and is still not at 
 class Automatic:
     name = "auto"
 
-    def __init__(self, function: Function, start: np.ndarray, tol: float | None) -> None:
-        self.function, self.start, self.tol = function, start, tol or TOLERANCE
-        self.budget = 5000 + 200 * min(len(start), 500)
+    def __init__(self, function: Function, tol: float | None, resume: np.ndarray | None = None) -> None:
+        """With `resume` it goes on from another method's point, which it inspects before it moves."""
+        self.function, self.tol, self.resumes = function, tol or TOLERANCE, resume is not None
+        self.start = function.box.start if resume is None else resume
+        self.budget = 5000 + 200 * min(len(self.start), 500)
         self._marks: list[float] = []
 
     @property
@@ -33,16 +36,14 @@ class Automatic:
         function = self.function
         at = function.point(self.start)
         yield Burst.single(0, at.f, at.x)
-        at, scale = (
-            find_scales(function, at) if self.start is function.box.start else (at, function.box.span(at.x))
-        )
+        at, scale = (at, function.box.span(at.x)) if self.resumes else find_scales(function, at)
         strider = GaussNewton(function) if isinstance(function, Squares) else QuasiNewton(function, scale)
         self.name, inspector = strider.name, Inspector(function, self.tol)
         near, nit = max(self.tol, 3e-3), 0
         while True:
             self._marks.append(at.f)
             try:
-                better = strider.advance(at, near)
+                better = None if self.resumes and not nit else strider.advance(at, near)
                 finding = (
                     Finding(better) if better else inspector.inspect(at, strider.diagonal(), 100 + 3 * nit)
                 )
@@ -55,7 +56,7 @@ class Automatic:
             elif not finding.verdict or function.box.relative(at.x, finding.at.x - at.x) > self.tol:
                 yield self._too_slow(at, nit)
                 return
-            if finding.verdict or at.f < BOTTOMLESS or np.abs(at.x).max() > FAR * function.box.typical.max():
+            if finding.verdict or at.f < BOTTOMLESS or function.box.growth(at.x) > FAR:
                 yield self._ending(at, finding, nit)
                 return
             if better is None:
@@ -69,7 +70,9 @@ class Automatic:
         return Ending(verdict, f"{verdict} at step {nit:,}, where f is {at.f:.7g}: {finding.cause}")
 
     def _has_run_off(self, at: Point) -> bool:
-        return self.function.box.growth(at.x) > RUN_OFF and at.f < self._marks[0]
+        return (
+            np.abs(at.x) > RUN_OFF * np.maximum(self.function.box.typical, 1.0)
+        ).any() and at.f < self._marks[0]
 
     def _unbounded(self, at: Point, direction: np.ndarray) -> Ending:
         box = self.function.box

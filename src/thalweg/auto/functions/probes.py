@@ -1,98 +1,156 @@
 """Look along a direction, near and far, where the curvature can't say whether a point is a minimum."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from thalweg.auto.functions.bowl import Bowl
+from thalweg.auto.functions.bowl import RESOLUTION, Bowl
 from thalweg.auto.functions.line_search import FallsForEver
+from thalweg.auto.functions.quasi_newton import QuasiNewton
 from thalweg.objectives.function import Function, Point
 
-# As shares of each variable's span. The far ones lie closer together, so as not to step over a well.
-NEIGHBOURHOOD = 1e-3
-GLANCE = [1e-8, 1e-6, 1e-4, NEIGHBOURHOOD, 2.9e-3, 0.021, 0.13, 0.61, 3.7]
-SURVEY = [*GLANCE[:5], *(0.0071 * 1.4 ** np.arange(36))]
+# Distances are shares of each variable's span. Those of a survey lie close, so as not to step over a well.
+NEAR = [1e-8, 1e-6, 1e-4, 1e-3, RESOLUTION]
+FAR = [0.021, 0.13, 0.61, 3.7]
+SURVEY = [*(0.0071 * 1.3 ** np.arange(45)), *(10.0 ** np.arange(3, 16))]
 
 
-class Side(NamedTuple):
-    """What lies in one direction."""
+class Ray(NamedTuple):
+    """A direction that is in doubt."""
 
     direction: np.ndarray
     stiff: Bowl | None
-    lowest: tuple[float, np.ndarray] | None
-    """A value that is clearly lower, and its place."""
-    wall: float
-    """How far it is to where the function is clearly higher, undefined or out of bounds."""
-    undefined: bool
-    degenerate: bool
-    """Whether it rises more slowly than a parabola."""
+    """The curvature across it, where that is known."""
+    diagonal: np.ndarray
+    """Each variable's own curvature, which says what a slight error in the direction would cost."""
 
 
-def look(
-    function: Function, at: Point, direction: np.ndarray, stiff: Bowl | None, distances: list[float]
-) -> Side:
-    """With `stiff`, follow the valley's floor by stepping back down its steep sides at each distance."""
-    box, noise = function.box, function.noise(at.f)
-    direction = direction / np.abs(direction / box.span(at.x)).max()
-    lowest, wall, undefined, degenerate = None, math.inf, False, True
-    x, drift, rise, before = at.x, 0.0 * at.x, 0.0, 1.0
-    for distance in distances:
-        straight = at.x + distance * direction
-        x, previous = box.clip(straight + drift * (distance / before)), x
-        if np.array_equal(x, previous):
-            wall = min(wall, 0.0 if distance == distances[0] else before)
-            break
+class Side:
+    """The function along one half of a ray, on the floor of the valley that its stiff directions form."""
+
+    def __init__(self, function: Function, at: Point, ray: Ray, sign: int) -> None:
+        self.function, self.box, self.at, self.stiff = function, function.box, at, ray.stiff
+        self.direction = sign * ray.direction / np.abs(ray.direction / self.box.span(at.x)).max()
+        self.lowest = at.f, at.x
+        self.wall = math.inf
+        """How far it is to where the function is clearly higher, undefined or out of bounds."""
+        self.rises: dict[float, float] = {}
+        self._stiffness = float(np.abs(ray.diagonal) @ self.direction**2)
+        self._drifts = {0.0: 0.0 * at.x}
+
+    def walk(self, distances: Iterable[float]) -> "Side":
+        """Go out as far as the wall. A rise very near may be the lip of a slope down, so it looks past that."""
+        for distance in sorted(distances):
+            if distance > max(self.wall, 1e-3):
+                break
+            lowest = self.lowest[0] - self.at.f
+            rise = self.rise(distance)
+            if rise <= lowest:
+                self.wall = math.inf if self.wall < distance else self.wall
+            else:
+                self.wall = min(self.wall, distance)
+        return self
+
+    def scan(self) -> "Side":
+        """Look for a well far along a straight valley. One that curves would cost too much to follow."""
+        for distance in SURVEY[14:38]:
+            if self._measure(distance, slides=False) > 1e-6 * self._stiffness:
+                break
+        return self
+
+    def rise(self, distance: float) -> float:
+        """How much higher it is there: 0 if not clearly, NaN if undefined, infinity if out of bounds."""
+        if distance not in self.rises:
+            self.rises[distance] = self._measure(distance)
+        return self.rises[distance]
+
+    def _measure(self, distance: float, slides: bool = True) -> float:
+        function, at, straight = self.function, self.at, self.at.x + distance * self.direction
+        known = max(each for each in self._drifts if each < distance)
+        x = self.box.clip(straight + self._drifts[known] * (distance / known if known else 0.0))
+        if np.abs((x - at.x) / self.box.span(at.x)).max() < distance / 20 and self.box.bounded:
+            return math.inf
+        aslant = (1e-13 if function.differences is None else 1e-9) * (1 + distance)
+        aslant += 1e-6 * distance * (self.stiff is None)
+        doubt = 4 * function.noise(at.f) * (1 + min(distance, 100)) + self._stiffness * aslant**2
         f = function.value(x)
-        if stiff is not None and len(stiff.axes) and f > min(at.f + noise, (lowest or (math.inf,))[0]):
-            x, f = _slide(function, x, f, stiff, at.f + noise / 2)
-            drift = x - straight
+        if slides and self.stiff is not None and len(self.stiff.axes) and doubt < f - at.f < math.inf:
+            x, f, _ = _slide(function, x, self.stiff, at.f + doubt)
         if f == -math.inf:
             raise FallsForEver(x)
-        if f < (at.f - 3 * noise if lowest is None else lowest[0]):
-            lowest, wall = (f, x), math.inf
-        elif f <= at.f + 4 * noise:
-            wall = math.inf if distance <= NEIGHBOURHOOD else wall
-        elif wall == math.inf:
-            wall, undefined = distance, math.isnan(f)
-        if distance == NEIGHBOURHOOD:
-            degenerate = not 0 < f - at.f < 300 * rise
-        if distance >= NEIGHBOURHOOD and wall < math.inf:
+        if f <= at.f + doubt:
+            self._drifts[distance] = x - straight
+        if f < min(at.f - doubt, self.lowest[0]):
+            self.lowest = f, x
+        return 0.0 if abs(f - at.f) <= doubt else f - at.f if f < math.inf else math.nan
+
+    def is_parabolic(self) -> bool:
+        return 0 < self.rise(1e-3) < 300 * self.rise(1e-4)
+
+    def ends_at_bound(self) -> bool:
+        return self.wall < math.inf and self.rise(self.wall) == math.inf
+
+    def fades(self) -> bool:
+        """Whether the flat ground is a tail that has sunk below rounding.
+
+        Ground that is truly flat, as beyond a hinge, ends in a cliff or in a power of the distance.
+        """
+        if self.wall == math.inf or self.ends_at_bound():
+            return False
+        flat, edge = max([0.0, *(each for each in self.rises if each < self.wall)]), self.wall
+        while edge - flat > 1e-6 * max(1.0, edge):
+            middle = (flat + edge) / 2
+            flat, edge = (middle, edge) if self.rise(middle) <= 0 else (flat, middle)
+        if edge == self.wall and self.stiff is not None and self._measure(edge) == 0:
+            return False  # it had only lost the valley's floor
+        left, far_out = np.abs(self.at.x + edge * self.direction), np.abs(self.at.x) > 1e3 * self.box.typical
+        if (left < 1e-3 * np.abs(self.at.x))[far_out].any():
+            return True  # from so far out, any tail looks like a cliff
+        first, second, third, _ = (self.rise(edge + max(1.0, edge) * gap) for gap in (1e-4, 1e-3, 1e-2, 1))
+        rises = [self.function.start_value - self.at.f, *self.rises.values()]
+        highest = max(rise for rise in rises if rise < math.inf)
+        is_cliff = not self.rise(edge) <= max(1e-4 * highest, 1e4 * self.function.noise(self.at.f))
+        is_power = (
+            50 * (self.at.f - self.lowest[0]) < 5 * first < second
+            and 1 / 3 < (third / second) / (second / first) < 3
+        )
+        return not (is_power or is_cliff)
+
+    def slopes_up(self) -> bool:
+        """Whether an exact gradient shows a wall nearby, which rounding hides in the values."""
+        if self.function.differences is not None or self.wall > 0.2:
+            return False
+        places = (self.box.clip(self.at.x + distance * self.direction) for distance in (1e-4, 1e-3))
+        near, far = (self.function.gradient(x) @ self.direction for x in places)
+        return bool(0 < 5 * near < far)
+
+
+def _slide(function: Function, x: np.ndarray, stiff: Bowl, goal: float) -> Point:
+    """Go down in the stiff directions alone, to the `goal` or until that stops paying."""
+    at, strider = function.point(x), QuasiNewton(function, function.box.span(x))
+    strider.confine(stiff)
+    gains = [math.inf]
+    while at.f > goal and len(gains) < 40 and sum(gains[-2:]) > 0.01 * (at.f - goal):
+        if (better := strider.advance(at, 0.0)) is None:
             break
-        rise, before = f - at.f, distance
-    return Side(direction, stiff, lowest, wall, undefined, degenerate)
+        at, gains = better, [*gains, at.f - better.f]
+    return at
 
 
-def _slide(function: Function, x: np.ndarray, f: float, stiff: Bowl, goal: float) -> tuple[np.ndarray, float]:
-    """Go down in the stiff directions alone, until that stops paying."""
-    length, slopes = 1.0, stiff.axes @ function.gradient(x) if math.isfinite(f) else None
-    for _ in range(12):
-        if slopes is None or not np.isfinite(slopes).all():
-            break
-        trial = function.box.clip(x - length * slopes @ stiff.axes)
-        value = function.value(trial)
-        if value < f:
-            x, f, gain = trial, value, f - value
-            if gain < 0.01 * abs(f - goal) or gain <= function.noise(f):
-                break
-            slopes, before = stiff.axes @ function.gradient(x), slopes
-            length *= min(4.0, max(0.25, before @ before / (before @ (before - slopes))))
-        elif length * (slopes @ slopes) < 0.01 * abs(f - goal) or length < 0.1:
-            break
-        else:
-            length /= 4
-    return x, f
-
-
-def has_sharp_edge(function: Function, at: Point, side: Side) -> bool:
-    """Whether flat ground ends all at once, as a hinge's does. A tail that has underflowed fades in."""
-    box, level = function.box, at.f + 4 * function.noise(at.f)
-
-    def value(distance: float) -> float:
-        return function.value(box.clip(at.x + distance * side.direction))
-
-    inside, outside = 0.0, side.wall
-    while outside - inside > 1e-9 * side.wall:
-        middle = (inside + outside) / 2
-        inside, outside = (middle, outside) if value(middle) <= level else (inside, middle)
-    return value(outside + 1e-4 * max(1.0, outside)) - at.f > 100 * (level - at.f)
+def shake(function: Function, at: Point) -> np.ndarray | None:
+    """A way down that lies between the directions probed, as on a monkey saddle: descend from nearby."""
+    box, random = function.box, np.random.default_rng(0)
+    for scale in (1e-2 * box.span(at.x), 1e-1 * np.maximum(np.abs(at.x), box.typical)):
+        shift = scale * random.uniform(0.3, 1, len(scale)) * random.choice([-1, 1], len(scale))
+        for sign in (1, -1):
+            point: Point | None = function.point(box.clip(at.x + box.inward(at.x, sign * shift)))
+            strider = QuasiNewton(function, scale)
+            for _ in range(20):
+                if point is None or not (np.abs(point.x - at.x) > scale / 10).any():
+                    break
+                if point.f < at.f - 4 * function.noise(at.f):
+                    return point.x
+                point = strider.advance(point, 1e-6)
+    return None

@@ -21,7 +21,7 @@ class QuasiNewton:
         free = box.free(at.x, at.g)
         if self.memory.informed:
             direction = self.memory.direction(at.g, free)
-            if not (length := box.relative(at.x, direction)) > near:
+            if not box.relative(at.x, direction) > near:
                 return None
             direction /= max(1.0, np.abs(direction / np.maximum(self.scale, np.abs(at.x))).max() / 10)
         else:
@@ -40,6 +40,11 @@ class QuasiNewton:
 
     def restart(self, bowl: Bowl | None) -> None:
         self.memory.restart(bowl)
+
+    def confine(self, bowl: Bowl) -> None:
+        """Move along the bowl's axes alone. No update leads out of their span."""
+        assert isinstance(self.memory, _Dense)
+        self.memory.inverse, self.memory.informed = bowl.axes.T @ bowl.axes, True
 
     def diagonal(self) -> np.ndarray | None:
         """That of the inverse Hessian, where the variables are too many to hold all of it."""

@@ -1,24 +1,21 @@
 """Each variable's scale, so that the first steps don't depend on its unit."""
 
+from itertools import pairwise
+
 import numpy as np
 
+from thalweg.auto.functions.kinks import bend
 from thalweg.auto.functions.quasi_newton import MOST_DENSE
 from thalweg.objectives.function import Function, Point
 
 
 def find_scales(function: Function, at: Point) -> tuple[Point, np.ndarray]:
-    """A start gives a scale, unless it is zero. The point is returned with a gradient that suits them."""
-    box = function.box
-    zeros = np.flatnonzero((at.x == 0) & (box.lower < box.upper))
-    for _ in range(3 if len(zeros) > 0 and len(at.x) <= MOST_DENSE else 0):
-        typical, change = box.typical.copy(), np.abs(at.g * at.x).max()
-        for index in zeros:
-            typical[index] = _measure(function, at, index, change)
-        rescaled = np.abs(np.log10(typical / box.typical)).max() > 3
-        box.rescale(typical)
-        if function.differences is None or not rescaled:
-            break
-        at = function.point(at.x)
+    """A start gives a scale, unless it is as good as zero. The point gets a gradient that suits them."""
+    box, effects = function.box, np.abs(at.g * at.x)
+    is_tiny = (effects < 1e4 * function.noise(at.f)) & (np.abs(at.x) < 1e-3)
+    zeros = np.flatnonzero(((at.x == 0) | is_tiny) & (box.lower < box.upper)).tolist()
+    if zeros and len(at.x) <= MOST_DENSE:
+        at = _measure_zeros(function, at, zeros)
     # Starts that differ by chance, as random ones do, would only distort the valley. Where they differ
     # because of units, the gradient differs the other way.
     telling = at.g != 0
@@ -31,25 +28,61 @@ def find_scales(function: Function, at: Point) -> tuple[Point, np.ndarray]:
     return at, np.full(len(sizes), np.exp(sizes.mean()))
 
 
+def _measure_zeros(function: Function, at: Point, zeros: list[int]) -> Point:
+    """Differences need the scales that they help to find, so the two are refined in turn."""
+    box, plain, given = function.box, function.box.typical, at
+    for _ in range(5):
+        typical, change = box.typical.copy(), max(np.abs(at.g * at.x).max(), 1e-6 * abs(at.f))
+        if not at.g.any():  # nothing sets a size for the changes in f, so make them equal
+            change = min(bend(function, at, box.axis(index) * plain / 2) or np.inf for index in zeros)
+        for index in zeros:
+            typical[index] = max(_measure(function, at, index, change), abs(at.x[index]))
+        is_settled = np.abs(np.log10(typical / box.typical)).max() <= 3
+        box.rescale(typical)
+        if is_settled or function.differences is None:
+            return at
+        at = function.sharpened(Point(at.x.copy(), at.f, at.g))
+        function.differences.central = False
+    box.rescale(plain)  # the slopes were nothing but the differences' own error
+    return given
+
+
 def _measure(function: Function, at: Point, index: int, change: float) -> float:
     """The distance over which the curvature outweighs the slope, and changes f by as much as `change`."""
-    box, slope, length = function.box, at.g[index], function.box.typical[index]
-    short, long = 0.0, np.inf
+    box, slope, noise = function.box, at.g[index], 10 * function.noise(at.f)
+    short, length, long, before = 0.0, box.typical[index], np.inf, np.inf
     for _ in range(8):
-        step = box.inward(at.x, np.eye(1, len(at.x), index)[0] * np.copysign(length / 2, -slope))
-        linear = slope * step[index]
-        bend = abs(function.value(at.x + step) - at.f - linear)
-        noise = 10 * function.noise(at.f)
-        if bend <= noise:
-            ratio = 1.0 if abs(linear) > 1e6 * noise or not slope else 1e3
+        step = box.inward(at.x, box.axis(index) * np.copysign(length / 2, -slope))
+        linear, rise = slope * step[index], function.value(at.x + step) - at.f
+        if (curved := abs(rise - linear)) <= noise:
+            ratio = 1.0 if abs(linear) > 1e6 * noise or (not slope and length >= 1) else 1e3
+        elif abs(rise) <= noise or (short and long == np.inf and abs(linear) / curved > before / 10):
+            break  # it is flat or straight as far as can be seen
+        elif abs(rise) < abs(linear) / 100 or not np.isfinite(rise):
+            ratio = 1e-2
         else:
-            ratio = max(abs(linear) / bend, np.sqrt(change / bend)) if np.isfinite(bend) else 1e-2
-        if not ratio or 1 / 30 < ratio < 30 or (ratio > 1 and abs(step[index]) < length / 2):
+            before = ratio = max(abs(linear) / curved, np.sqrt(change / curved))
+        if not 0 < ratio < np.inf or 1 / 30 < ratio < 30 or (ratio > 1 and abs(step[index]) < length / 2):
             return length
         short, long = (length, long) if ratio > 1 else (short, length)
         length *= np.clip(ratio, 1e-6, 1e6)
         if not short < length < long or long < 1000 * short:
             length = np.sqrt(short * long)
         if long < 100 * short:
-            break
-    return length
+            return length
+    return length if long < np.inf else box.typical[index]
+
+
+def zoom_in(function: Function, at: Point) -> bool:
+    """Shrink the scale of any variable whose features are far finer than itself, as a date's are."""
+    box, clear, zoomed = function.box, 1000 * function.noise(at.f), False
+    steps = np.outer(box.breadth(at.x), 10.0 ** np.arange(-11, -2))
+    for index in range(len(at.x) if len(at.x) <= MOST_DENSE else 0):
+        bends = [bend(function, at, step * box.axis(index)) for step in steps[index]]
+        for step, (near, middle), far in zip(steps[index, 1:], pairwise(bends), bends[2:], strict=False):
+            # A low power up to here, but beyond it f levels off or explodes.
+            if middle > clear and 5 * near < middle and not 7 * middle < far < 1e9 * middle:
+                zoomed |= bool(box.finest[index] > 100 * step)
+                box.finest[index] = min(box.finest[index], 10 * step)
+                break
+    return zoomed

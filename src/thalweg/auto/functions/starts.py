@@ -48,7 +48,7 @@ def solve(
 def _descend(function: Function, settings: Settings) -> FunctionRun:
     try:
         if settings.rule is None:
-            run = drive(Automatic(function, function.box.start, settings.tol), settings)
+            run = drive(Automatic(function, settings.tol), settings)
         else:
             run = descend_by_rule(FunctionTerrain(function, settings), settings)
     except RuntimeError as error:
@@ -62,7 +62,7 @@ def _descend(function: Function, settings: Settings) -> FunctionRun:
 
 def _check_start(function: Function, lenient: bool) -> bool:
     start = function.box.start
-    value = function.value(start)
+    value = function.start_value = function.value(start)
     if np.isfinite(value) or lenient:
         return bool(np.isfinite(value))
     where = ""

@@ -82,7 +82,7 @@ class FunctionTerrain:
         """Where the automatic method gets to from `theta`."""
         if self._scouted is None or not np.array_equal(self._scouted.history.x[0], theta):
             patience = 1000 if len(theta) <= MOST_DENSE else max(20, min(self._walk.steps, 1000))
-            self._scouted = drive(Automatic(self.function, theta.copy(), None), Settings(max_iter=patience))
+            self._scouted = drive(Automatic(self.function, None, theta.copy()), Settings(max_iter=patience))
             if self._scouted.verdict == Verdict.STOPPED:
                 raise KeyboardInterrupt
         return self._scouted
