@@ -103,7 +103,7 @@ def _complete_rows(args: Namespace, wanted: Sequence[str]) -> dict[str, Any]:
     if columns and gaps.size and gaps.all():
         raise InputError(f"every row has a gap in one of the columns {', '.join(columns)}")
     if gaps.any():
-        note(f"left out {gaps.sum():,} of {len(gaps):,} rows, which have a gap in a column that is used")
+        note(f"left out {gaps.sum():,} of {gaps.size:,} rows, which have a gap in a column that is used")
     return dict.fromkeys(table) | {name: column[~gaps] for name, column in columns.items()}
 
 

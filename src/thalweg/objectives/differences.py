@@ -90,7 +90,7 @@ class Differences:
 
     def second(self, x: np.ndarray, value: Any, free: np.ndarray, weigh: Function = float) -> np.ndarray:
         """The Hessian of `weigh(function)` in the free variables, after central `slopes` at this `x`."""
-        chosen, steps = np.flatnonzero(free), self.steps
+        chosen, steps = np.flatnonzero(free).tolist(), self.steps
         hessian = np.empty((len(chosen), len(chosen)))
         rises = [weigh(self._change(x, value, index, steps[index])[1]) for index in chosen]
         for row, index in enumerate(chosen):

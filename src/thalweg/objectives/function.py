@@ -108,7 +108,7 @@ class Function(ABC):
         return at._replace(g=self.gradient(at.x))
 
     def free(self, at: Point) -> np.ndarray:
-        """Which variables of a `sharpened` point no bound holds. A slope that may be noise presses on none."""
+        """The variables of a `sharpened` point that no bound holds. A slope within noise presses on none."""
         if self.differences is None:
             return self.box.free(at.x, at.g)
         return self.box.free(at.x, at.g * (np.abs(at.g * self.differences.steps) > 10 * self.noise(at.f)))

@@ -38,6 +38,7 @@ class Inspector:
                 found = self._by_products(at, diagonal * free, effort)
             if isinstance(found, Finding):
                 return found
+            rays = found
             if is_retry:
                 break
             noise = function.noise(at.f)
@@ -52,7 +53,7 @@ class Inspector:
                 orders = orders_of_rise(function, at)
             elif function.differences is None and function.noise(at.f) < 4 * max(noise, 1e-20 * fall):
                 break
-        return Doubts(function, at, self.tol).resolve(found, min(orders, default=2.0))
+        return Doubts(function, at, self.tol).resolve(rays, min(orders, default=2.0))
 
     def _by_matrix(self, at: Point, free: np.ndarray) -> Finding | list[Ray]:
         function, span = self.function, self.box.span(at.x)[free]

@@ -17,7 +17,7 @@ def bend(function: Function, at: Point, step: np.ndarray) -> float:
 
 
 def orders_of_rise(function: Function, at: Point) -> list[float]:
-    """The powers of the distance that f rises with, from near to far: 2 if smooth, 1 at a kink, 0 at a jump."""
+    """The powers of the distance that f rises with, near and far: 2 if smooth, 1 at a kink, 0 at a jump."""
     direction = function.box.span(at.x) * np.cos(2.0 + 3 * np.arange(len(at.x)))
     bends = [bend(function, at, distance * direction) for distance in (1e-7, 3e-6, 9e-5, 2.7e-3)]
     clear = 10 * function.noise(at.f)

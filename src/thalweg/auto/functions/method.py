@@ -1,4 +1,4 @@
-"""`method="auto"` for a function: stride until the steps are small, inspect, and go on if that finds a way."""
+"""`method="auto"` for a function: stride until the steps are small, inspect, and go on if there is a way."""
 
 from collections.abc import Iterator
 
@@ -80,17 +80,20 @@ class Automatic:
         name, way = box.name(index), "rises" if direction[index] > 0 else "falls"
         return Ending(
             Verdict.UNBOUNDED,
-            f"unbounded: f keeps falling as {name} {way}. It went from {self._marks[0]:.7g} to {at.f:.7g}, at "
-            f"{name} = {at.x[index]:.4g}, and has no finite minimum that way. Check its sign, or give {name} a bound",
+            f"unbounded: f keeps falling as {name} {way}. It went from {self._marks[0]:.7g} to {at.f:.7g}, "
+            f"at {name} = {at.x[index]:.4g}, and has no finite minimum that way. "
+            f"Check its sign, or give {name} a bound",
         )
 
     def _too_slow(self, at: Point, nit: int) -> Ending:
         if self._has_run_off(at):
             return self._unbounded(at, at.x - self.start)
         fall, budget = self._marks[nit // 2] - at.f, max(self.budget, 10 * nit)
-        message = f"too_slow: after {nit:,} steps f is {at.f:.7g}, and it fell by {fall:.2g} in the last {nit - nit // 2:,}. "
+        message = f"too_slow: after {nit:,} steps f is {at.f:.7g}, "
+        message += f"and it fell by {fall:.2g} in the last {nit - nit // 2:,}. "
         if nit < self.budget:
-            message += f"The budget is to blame: such a problem takes about {30 + 10 * min(len(at.x), 100)} steps or more"
+            usual = 30 + 10 * min(len(at.x), 100)
+            message += f"The budget is to blame: such a problem takes about {usual:,} steps or more"
         else:
             name = self.function.box.leader(at.x, at.x - self.start)
             message += (

@@ -41,7 +41,7 @@ class Side:
         self._drifts = {0.0: 0.0 * at.x}
 
     def walk(self, distances: Iterable[float]) -> "Side":
-        """Go out as far as the wall. A rise very near may be the lip of a slope down, so it looks past that."""
+        """Go out as far as the wall. A rise very near may be the lip of a slope down, so look past that."""
         for distance in sorted(distances):
             if distance > max(self.wall, 1e-3):
                 break

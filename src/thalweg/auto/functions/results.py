@@ -44,7 +44,8 @@ class FunctionRun(Run):
 
     def __repr__(self) -> str:
         if not self.names:
-            return f"{super().__repr__()}\n  x:      {np.array2string(self.x, precision=7, threshold=MOST_SHOWN)}"
+            shown = np.array2string(self.x, precision=7, threshold=MOST_SHOWN)
+            return f"{super().__repr__()}\n  x:      {shown}"
         lines = [f"{name} = {' ± '.join(cells)}" for name, *cells in self._parameter_rows()[1:]]
         lines[MOST_SHOWN:] = ["..."] * (len(lines) > MOST_SHOWN)
         return "\n  ".join([super().__repr__(), *lines])

@@ -74,7 +74,7 @@ class FunctionTerrain:
         steps, here = self.box.inward(x, 1e-5 * self.box.span(x)), self.function.row_gradients(x)
         squares = np.zeros(self.rows)
         for index in np.flatnonzero(steps):
-            change = self.function.row_gradients(x + steps * np.eye(1, len(x), index)[0]) - here
+            change = self.function.row_gradients(x + steps * self.box.axis(index)) - here
             squares += ((change / steps[index]) ** 2).sum(axis=0)
         return float(np.sqrt(np.nan_to_num(squares).max()))
 
@@ -127,7 +127,8 @@ class FunctionTerrain:
         }
         if -least * (way @ way) > 1e-3 * (at.f - scout.fun):
             verdict = Verdict.SADDLE
-            cause = f"there is no slope, but f curves down ({least:.3g}) along {self.box.leader(theta, direction)}"
+            name = self.box.leader(theta, direction)
+            cause = f"there is no slope, but f curves down ({least:.3g}) along {name}"
         else:
             verdict = Verdict.PLATEAU
             cause = f"the slope is only {np.abs(slope).max():.2g}, but this is no minimum"
