@@ -8,11 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thalweg.objectives.hessian import Layout, exclusive_run, longest_run
+from thalweg.blocks.memory import InMemory
+from thalweg.kernels.storage import is_readable
+from thalweg.objectives.hessian import Layout, exclusive_run
 from thalweg.objectives.linear import LinearObjective
 
 LARGEST_DENSE = 5000  # parameters in one factorised matrix
 LARGEST_ARROW = 1 << 24  # entries
+BLAS = 0.03  # a multiplication and an addition in a product of matrices
 UNNOTICED = 3e5  # a pass this cheap is repeated to full precision
 
 
@@ -41,47 +44,84 @@ class Costs:
             self._rows * row * (3 if blocks.costly else 1) + 20 * len(self._live) * self._outputs + 5e4
         )
         self.small = self.one_pass < UNNOTICED and not blocks.costly
+        self.easy = True
+        """Whether a rough curvature is worth trying before an exact one."""
 
-    def ladder(self, ridged: bool) -> list[Plan]:
+    @cached_property
+    def ridged(self) -> bool:
+        """Whether a ridge holds most columns firmly enough to vouch for the optimum."""
+        ridge = self._objective.penalty.ridge
+        return bool(ridge.size) and 2 * np.count_nonzero(ridge > 1e-10) >= len(self._live) - 1
+
+    def ladder(self) -> list[Plan]:
         """The estimates to try, the best last. The next is taken up once passes have cost as much."""
+        return [self.sketch()] * self._to_go_on(self._plans) + self._plans[::-1]
+
+    def suits_dual(self, curvature: float) -> bool:
+        """Dual steps need few passes where a row can't move its own prediction far."""
+        objective, blocks = self._objective, self._objective.blocks
+        if not (isinstance(blocks, InMemory) and is_readable(blocks.block.rows)) or objective.penalty.l1.size:
+            return False
+        if objective.kind.cornered:
+            return objective.stiffness() * curvature < DU[1] and self._to_go_on(self._plans)
+        sparse = 4 * self._per_row < blocks.width and blocks.stored < 60 * blocks.width
+        return sparse and objective.stiffness() * curvature < DU[0] and self._to_go_on(self._plans)
+
+    def steps_before_span(self) -> int | None:
+        """How many steps to try before the problem is cut down to the span of the rows; None for never."""
+        objective, rows, width = self._objective, self._rows, len(self._live) - 1
+        if width < max(1.2 * rows, 200) or rows > LARGEST_DENSE or objective.penalty.l1.size:
+            return None
+        if not isinstance(objective.blocks, InMemory) or rows * width > max(objective.blocks.stored, 1 << 24):
+            return None
+        solves = 1 if objective.loss == "squared" else 30 if objective.kind.cornered else 8
+        cost = (BLAS * rows / 2 + 2) * rows * objective.blocks.width + solves * self._outputs * _factorising(
+            rows
+        )
+        passes = cost / self.one_pass
+        return 0 if passes < 40 or not (self.ridged or self._to_go_on(self._plans)) else int(passes / 2)
+
+    @cached_property
+    def _plans(self) -> list[Plan]:
         objective, plans = self._objective, []
         if objective.softmax and len(self._live) * self._outputs <= self._largest:
             plans.append(self.joint(self._live, len(self._live) * self._outputs))
         # With no ridge, only an exact curvature can vouch for the optimum.
-        if self._to_go_on(plans, ridged) and (ridged or not objective.softmax) and (layout := self._arrow()):
+        if self._to_go_on(plans) and (self.ridged or not objective.softmax) and (layout := self._arrow()):
             plans.append(self.separate(layout))
-        if self._to_go_on(plans, ridged):
-            plans.append(self.sketch())
-        return plans[::-1]
+        return plans
 
-    def _to_go_on(self, plans: list[Plan], ridged: bool) -> bool:
-        return not plans or (ridged and plans[-1].cost > 30 * self.one_pass + 3e6)
+    def _to_go_on(self, plans: list[Plan]) -> bool:
+        return not plans or (self.ridged and self.easy and plans[-1].cost > 30 * self.one_pass + 3e6)
 
     @cached_property
     def _largest(self) -> int:
         return LARGEST_DENSE // 2 if self._objective.blocks.costly else LARGEST_DENSE
 
     def joint(self, columns: np.ndarray, parameters: int) -> Plan:
-        row = 0.04 * parameters**2 + 4 * parameters + self._per_row
+        row = BLAS / 2 * parameters**2 + 4 * parameters + self._per_row
         return self._sampled(
             "joint", Layout(columns, len(columns), False), row, parameters, _factorising(parameters)
         )
 
     def separate(self, layout: Layout) -> Plan:
         head, size = layout.head, len(layout.columns)
-        fixed = self._outputs * (_factorising(head) + (size - head) * head * (0.04 * head + 10))
+        fixed = self._outputs * (_factorising(head) + (size - head) * head * (BLAS * head + 10))
         return self._sampled("separate", layout, self._gram(layout)[0], size, fixed)
 
     def sketch(self) -> Plan:
-        common = self._live[np.argsort(-self._filled[self._live], kind="stable")]
+        common = self._live[self._filled[self._live] > HEAD[1]][::-1]  # the intercept first
         most = HEAD[0] if self._outputs == 1 else 1
-        head = common[:most][self._filled[common[:most]] > HEAD[1]]
-        if self._objective.intercept:
-            head = np.append(self._live[-1], head[head != self._live[-1]])[:most]
-        layout = self.layout(
-            head if len(head) else common[:1], np.setdiff1d(self._live, head if len(head) else common[:1])
+        head = (
+            common[np.argsort(-self._filled[common], kind="stable")[:most]] if len(common) else self._live[:1]
         )
-        cost = self._rows * (self._gram(layout)[0] + self._loss) + 100 * len(self._live) * self._outputs
+        layout = self.layout(head, np.delete(self._live, np.searchsorted(self._live, head)))
+        every = int(max(1, self._filled[self._live].min() * self._rows / 2000))
+        layout = layout._replace(every=1 if self._objective.blocks.costly or self._objective.blur else every)
+        cost = (
+            self._rows * (self._gram(layout)[0] + self._loss) / layout.every
+            + 100 * len(self._live) * self._outputs
+        )
         return Plan("sketch", layout, 1.0, cost)
 
     def layout(self, head: np.ndarray, tail: np.ndarray | None = None) -> Layout:
@@ -92,11 +132,11 @@ class Costs:
         """All columns in the head, or, where that is much cheaper, one large category in the tail."""
         live = self._live
         largest = min(self._largest, int((2 * LARGEST_ARROW / self._outputs) ** 0.5))
-        if len(live) > 300:
-            # Columns that exclude each other fill at most one entry a row: a free first look.
-            filled = np.append(0, self._filled[:-1].cumsum())
-            hope = longest_run(np.searchsorted(filled, filled[1:] - 1 - 1e-9) - 1)
-            if self._is_good_tail(hope) and self._is_good_tail(run := exclusive_run(self._objective)):
+        if len(live) > 300 and self._filled.sum() < len(live) / 3:
+            # A tail holds all but a few columns, and fills at most one entry a row: a free first look.
+            filled, edge = self._filled[live[:-1]].cumsum(), LARGEST_ARROW // len(live)
+            hope = 2 * edge >= len(filled) or filled[-edge - 1] - filled[edge] < 1 + 1e-9
+            if hope and self._is_good_tail(run := exclusive_run(self._objective)):
                 in_tail = (live >= run.start) & (live < run.stop)
                 if in_tail.all():
                     in_tail[0] = False
@@ -114,7 +154,7 @@ class Costs:
         filled = self._filled[layout.columns]
         in_head = filled[:head].sum()
         pairs = in_head * (filled.sum() - in_head / 2 + 3) * (1 if head * size < 1e5 else 2.5)
-        blas = 0.06 * head * (size - head / 2) + size
+        blas = BLAS * head * (size - head / 2) + size
         return self._outputs * float(min(pairs, blas) + 1.5 * self._per_row), bool(pairs < blas)
 
     def _sampled(self, kind: str, layout: Layout, row: float, parameters: int, fixed: float) -> Plan:
@@ -144,3 +184,4 @@ def _factorising(size: int) -> float:
 
 
 HEAD = [16, 0.2]
+DU = [1.5, 1000]

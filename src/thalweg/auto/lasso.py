@@ -28,7 +28,7 @@ class WorkingSet:
         self._chosen = np.empty(0, int)
         self._diagonal: np.ndarray | None = None
         self._steps = self._age = 0
-        self._slope = self._left = -np.inf
+        self._slope = self._left = self._share = -np.inf
         self.sample: LinearObjective | None = None
         self.of_intercepts = np.zeros(objective.outputs)
 
@@ -38,14 +38,19 @@ class WorkingSet:
         eagerness[(theta != 0) | (self._l1 == 0)] = np.inf
         eagerness[~self._live] = 0
         wanted = np.flatnonzero(eagerness > 1)
-        chosen = np.flatnonzero(eagerness > 0.9)
-        room = max(2 * np.count_nonzero(theta), ROOM[0])
+        chosen = np.flatnonzero(eagerness > ROOM[2])
+        room = max(int(ROOM[1] * np.count_nonzero(theta)), ROOM[0])
+        if DBG:
+            print(len(wanted), len(chosen), np.count_nonzero(theta), room, self._slope)
         if len(chosen) > room:
             chosen = np.sort(chosen[np.argpartition(-eagerness[chosen], room)[:room]])
         if not len(chosen):
             return Step(np.zeros(point.theta.shape), 0.0, 1.0, point.theta, self.of_intercepts)
         plan = self._plan(objective, chosen)
-        if len(chosen) > LARGEST_DENSE or plan.cost > (20 + self._steps) * self._costs.one_pass + 2e7:
+        passes = (
+            60 if objective.loss == "squared" else 20 + self._steps
+        )  # a constant curvature is measured once
+        if len(chosen) > LARGEST_DENSE or plan.cost > passes * self._costs.one_pass + 2e7:
             return self._within_signs(objective, point, measure)
         reusable = objective.loss == "squared" or (
             plan.cost > self._costs.one_pass and 0 <= self._left < 0.03
@@ -54,13 +59,11 @@ class WorkingSet:
             self._measure(objective, point.theta, chosen, plan)
         chosen = self._chosen
         direction = np.zeros(theta.size)
-        direction[chosen] = (
-            minimise_quadratic(self._hessian, gradient[chosen], theta[chosen], self._l1[chosen])
-            - theta[chosen]
-        )
+        complete = np.isin(wanted, chosen, assume_unique=True).all()
+        problem = self._hessian, gradient[chosen], theta[chosen], self._l1[chosen]
+        direction[chosen] = minimise_quadratic(*problem, 1e-7 if complete else 1e-3) - theta[chosen]
         slope = self._slope_along(direction, theta, gradient)
         self._left, self._slope = slope / self._slope if self._slope else 0.0, slope
-        complete = np.isin(wanted, chosen, assume_unique=True).all()
         # Columns outside the set may yet want in, hence the wide margin.
         return Step(
             direction.reshape(point.theta.shape),
@@ -101,7 +104,8 @@ class WorkingSet:
         if objective.softmax:
             self._hessian = softmax_hessian(rows, theta, chosen)
         elif objective.outputs == 1:
-            self._hessian = arrows(rows, theta, plan.layout)[0].products
+            known = objective.loss == "squared" and rows.weight / objective.weight == self._share
+            self._hessian = self._extended(rows, theta, chosen, self._chosen[: None if known else 0])
         else:
             at = output * plan.layout.head + np.searchsorted(plan.layout.columns, column)
             self._hessian = block_diag(*(arrow.products for arrow in arrows(rows, theta, plan.layout)))[
@@ -110,6 +114,22 @@ class WorkingSet:
         self._chosen, self._at, self._share = chosen, theta, rows.weight / objective.weight
         if objective.intercept:
             self.of_intercepts = self._hessian.diagonal()[-objective.outputs :]
+
+    def _extended(
+        self, rows: LinearObjective, theta: np.ndarray, chosen: np.ndarray, known: np.ndarray
+    ) -> np.ndarray:
+        """The Hessian on `chosen`, where the entries among the `known` columns are as they were."""
+        is_old = np.isin(chosen, known, assume_unique=True)
+        old, new = np.flatnonzero(is_old), np.flatnonzero(~is_old)
+        hessian = np.empty((len(chosen),) * 2)
+        if len(old):
+            before = np.searchsorted(known, chosen[old])
+            hessian[np.ix_(old, old)] = self._hessian[before][:, before]
+        if len(new):
+            products = arrows(rows, theta, self._costs.layout(chosen[new], chosen[old]))[0].products
+            products = products[np.argsort(np.append(new, old))]
+            hessian[:, new], hessian[new] = products, products.T
+        return hessian
 
     def _within_signs(self, objective: LinearObjective, point: Point, measure: bool) -> Step:
         self.name = "L-BFGS within the coefficients' signs"
@@ -140,7 +160,7 @@ class WorkingSet:
 
 
 def minimise_quadratic(
-    hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray, l1: np.ndarray
+    hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray, l1: np.ndarray, tol: float = 1e-7
 ) -> np.ndarray:
     """Minimise the quadratic plus the L1 penalty.
 
@@ -151,7 +171,7 @@ def minimise_quadratic(
     for _ in range(40):
         sweep(hessian, l1, x, slope, 2, 0.0)
         gained = -(gradient + slope) @ (x - start) / 2 - l1 @ (np.abs(x) - np.abs(start))
-        if sweep(hessian, l1, x, slope, 10 + len(x) // 10, 1e-7 * gained):
+        if sweep(hessian, l1, x, slope, 10 + len(x) // 10, tol * gained):
             break
         for _ in range(8):
             free = np.flatnonzero(((x != 0) | (l1 == 0)) & (hessian.diagonal() > 0))
@@ -174,4 +194,5 @@ def minimise_quadratic(
     return x
 
 
-ROOM = [100]
+ROOM = [100, 2, 0.9]
+DBG = 0

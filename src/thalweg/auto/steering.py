@@ -40,9 +40,7 @@ class Steering(Protocol):
 
 class QuasiNewton:
     def __init__(self, objective: LinearObjective, costs: Costs) -> None:
-        ridge, live = objective.penalty.ridge, objective.scaling.factor[:-1] > 0
-        self._ridged = bool(ridge.size) and (not live.any() or np.median(ridge[:-1][live]) > 1e-10)
-        self._costs, self._plans = costs, costs.ladder(self._ridged)
+        self._costs, self._plans = costs, costs.ladder()
         self._secants = Secants(len(objective.scaling.factor) * objective.outputs)
         self._curvature: Curvature | None = None
         self.of_intercepts = np.zeros(objective.outputs)
@@ -118,7 +116,7 @@ class QuasiNewton:
     def _measure(self, objective: LinearObjective, point: Point) -> None:
         # Under a ridge, rows that are all but certain add nothing worth their cost.
         negligible = (
-            NEG[0] * self.of_intercepts.min() * objective.weight / objective.blocks.rows * self._ridged
+            NEG[0] * self.of_intercepts.min() * objective.weight / objective.blocks.rows * self._costs.ridged
         )
         while True:
             sample = replace(self.sample, blur=objective.blur) if self.sample else objective

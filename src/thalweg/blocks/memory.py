@@ -10,7 +10,7 @@ from thalweg.blocks.rows import Block, Csr, shape, stored
 from thalweg.blocks.source import Blocks, Result
 from thalweg.blocks.threads import in_threads
 
-ENTRIES_PER_THREAD = 150_000  # below this, waking a thread costs more than it saves
+ENTRIES_PER_THREAD = 300_000  # below this, waking a thread costs more than it saves
 ENTRIES_PER_BLOCK = 1 << 25  # a kernel can't be interrupted, so each call's work is bounded
 
 
@@ -40,6 +40,7 @@ def split(block: Block, count: int) -> list[Block]:
     cuts = np.arange(count + 1) * len(block.target) // count
     if isinstance(rows, Csr):
         cuts[1:-1] = np.searchsorted(
-            rows.starts, np.linspace(rows.starts[0], rows.starts[-1], count + 1)[1:-1]
+            rows.starts,
+            np.linspace(rows.starts[0], rows.starts[-1], count + 1, dtype=rows.starts.dtype)[1:-1],
         )
     return [block.part(slice(first, last)) for first, last in pairwise(cuts.tolist()) if last > first]

@@ -87,6 +87,15 @@ def take(rows: Rows, which: slice | np.ndarray) -> Rows:
     return Csr(rows.values[entries], rows.columns[entries], starts, rows.width)
 
 
+def emptied(rows: Rows) -> Rows:
+    """As many rows in the same layout, with no columns."""
+    if isinstance(rows, Csr):
+        return rows._replace(starts=np.zeros(len(rows.starts), rows.starts.dtype), width=0)
+    if isinstance(rows, Coded):
+        return Coded(rows.numbers[:, :0], rows.codes[:, :0], 0)
+    return rows[:, :0]
+
+
 def densify(rows: Rows) -> np.ndarray:
     """A few rows as a new float64 array."""
     if isinstance(rows, np.ndarray):

@@ -11,6 +11,15 @@ from typing import NamedTuple
 Terms = tuple[float, float, float]
 
 
+def exp(x: float) -> float:
+    """In a kernel, `elementary` stands in for this and for `log`."""
+    return math.exp(x)
+
+
+def log(x: float) -> float:
+    return math.log(x)
+
+
 def squared(y: float, z: float, shape: float, blur: float) -> Terms:
     return 0.5 * (z - y) ** 2, z - y, 1.0
 
@@ -32,33 +41,33 @@ def quantile(y: float, z: float, level: float, blur: float) -> Terms:
 
 
 def poisson(y: float, z: float, shape: float, blur: float) -> Terms:
-    mean = math.exp(z)
-    return mean - y + (y * (math.log(y) - z) if y > 0 else 0.0), mean - y, mean
+    mean = exp(z)
+    return mean - y + (y * (log(y) - z) if y > 0 else 0.0), mean - y, mean
 
 
 def gamma(y: float, z: float, shape: float, blur: float) -> Terms:
-    excess = math.log(y) - z
+    excess = log(y) - z
     slope = -math.expm1(excess)
     return -slope - excess, slope, 1 - slope
 
 
 def tweedie(y: float, z: float, power: float, blur: float) -> Terms:
     up, down = 2 - power, 1 - power
-    rising = math.exp(up * z)
+    rising = exp(up * z)
     if y == 0:
         return rising / up, rising, up * rising
-    falling = y * math.exp(down * z)
-    value = rising / up - falling / down + y**up / (up * down)
+    falling = y * exp(down * z)
+    value = rising / up - falling / down + exp(up * log(y)) / (up * down)
     return value, rising - falling, up * rising - down * falling
 
 
 def logistic(y: float, z: float, shape: float, blur: float) -> Terms:
     sign = 2 * y - 1
-    odds = math.exp(-abs(z))
+    odds = exp(-abs(z))
     likelier = 1 / (1 + odds)
     wrong = odds * likelier if sign * z > 0 else likelier
-    # log1p is several times slower than log. Where the odds are tiny, its series keeps the digits.
-    excess = math.log(1 + odds) if odds > 1e-4 else odds * (1 - odds * (1 / 2 - odds / 3))
+    # Where the odds are tiny, the series keeps the digits that adding 1 would lose.
+    excess = log(1 + odds) if odds > 1e-4 else odds * (1 - odds * (1 / 2 - odds / 3))
     return max(-sign * z, 0.0) + excess, -sign * wrong, odds * likelier * likelier
 
 

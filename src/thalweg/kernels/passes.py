@@ -5,22 +5,26 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
-from thalweg.blocks.rows import Block, shape
+from thalweg.blocks.rows import Block, shape, stored
 from thalweg.kernels.compiler import kernel
 from thalweg.kernels.storage import TILE_ENTRIES, bare, entry, offset_of, span, tiles, weight_of
-from thalweg.kernels.terms import LossCode, add_losses, block_terms, other_blurs, terms
+from thalweg.kernels.terms import WIDER, LossCode, add_terms, run_terms
+
+RUN_ENTRIES = 12_000  # stay in cache between the predictions and the gradient
 
 
 def loss_and_gradient(block: Block, loss: LossCode, weights: np.ndarray, shift: np.ndarray) -> Any:
-    """The sums of `block_terms`, and the gradient. `weights` is columns by outputs, intercepts last."""
+    """The sums of `run_terms`, and the gradient. `weights` is columns by outputs, intercepts last."""
     sums, gradient = np.zeros(3), np.zeros(weights.shape)
     if weights.shape[1] == 1:
         for tile in tiles(block):
-            sums += _fused(tile, loss, weights.reshape(-1), shift, gradient.reshape(-1))
+            _fused(tile, loss, weights.ravel(), shift, _run(tile), sums, gradient.ravel(), np.empty(0))
         return sums, gradient
     for tile in tiles(block, tile_rows(block, weights.shape[1])):
         slopes = times(tile.rows, weights, shift)
-        sums += block_terms(bare(tile), loss, slopes, np.empty(slopes.shape))
+        for which, blur in ((1, 0.0), (2, loss.blur * WIDER)) if loss.blur else ():
+            sums[which] += total_losses(tile, loss._replace(blur=blur), slopes[:, None].copy())[0]
+        sums[0] += total_losses(tile, loss, slopes[:, None])[0]
         add_transposed(tile.rows, slopes, shift, gradient)
     return sums, gradient
 
@@ -28,25 +32,43 @@ def loss_and_gradient(block: Block, loss: LossCode, weights: np.ndarray, shift: 
 def losses(block: Block, loss: LossCode, weights: np.ndarray, shift: np.ndarray) -> np.ndarray:
     """The summed loss of several models. `weights` is columns by models by outputs."""
     size, models, outputs = weights.shape
-    totals, flat = np.zeros(models), weights.reshape(size, -1)
-    for tile in tiles(block, tile_rows(block, models * outputs)):
-        z = times(tile.rows, flat, shift).reshape(-1, models, outputs)
-        add_losses(bare(tile), loss, z, np.empty(outputs), totals)
+    totals, flat = np.zeros(max(models, 3)), weights.reshape(size, -1)
+    for tile in tiles(block, tile_rows(block, models * outputs) if models * outputs > 1 else None):
+        if models * outputs == 1:
+            _fused(tile, loss, flat.ravel(), shift, _run(tile), totals, np.empty(0), np.empty(0))
+        else:
+            totals[:models] += total_losses(
+                tile, loss, times(tile.rows, flat, shift).reshape(-1, models, outputs)
+            )
+    return totals[:models]
+
+
+def total_losses(tile: Any, loss: LossCode, z: np.ndarray, curvature: np.ndarray | None = None) -> np.ndarray:
+    """Of predictions that are rows by models by outputs. They are overwritten with the weighted slopes."""
+    totals = np.zeros(z.shape[1])
+    add_terms(bare(tile), loss, z, np.empty(z.shape[::2]) if curvature is None else curvature, totals)
     return totals
 
 
 def curvatures(tile: Any, loss: LossCode, weights: np.ndarray, shift: np.ndarray) -> np.ndarray:
     """Each row's unweighted curvature in each output; for softmax, its probabilities."""
-    z = times(tile.rows, weights, shift)
-    curvature = np.empty(z.shape)
-    block_terms(bare(tile), loss, z, curvature)
+    curvature = np.empty((len(tile.target), weights.shape[1]))
+    if weights.shape[1] == 1:
+        _fused(tile, loss, weights.ravel(), shift, _run(tile), np.zeros(3), np.empty(0), curvature.ravel())
+    else:
+        total_losses(tile, loss, times(tile.rows, weights, shift)[:, None], curvature)
     return curvature
+
+
+def _run(tile: Any) -> np.ndarray:
+    """Room for the terms of as many rows as `_fused` takes at a time."""
+    return np.empty((4, min(max(RUN_ENTRIES * len(tile.target) // (stored(tile.rows) + 1) & ~7, 2), 256)))
 
 
 def tile_rows(block: Block, outputs: int) -> int:
     """How many rows stay in cache between their product with the weights and its transpose."""
     width = block.rows.shape[1] if isinstance(block.rows, np.ndarray) else 0
-    return max(64, TILE_ENTRIES // (width + 2 * outputs))
+    return max(64, 4 * TILE_ENTRIES // (width + 4 * outputs))
 
 
 def times(rows: Any, weights: np.ndarray, shift: np.ndarray) -> np.ndarray:
@@ -60,42 +82,52 @@ def times(rows: Any, weights: np.ndarray, shift: np.ndarray) -> np.ndarray:
     return product
 
 
-def add_transposed(rows: Any, slopes: np.ndarray, shift: np.ndarray, total: np.ndarray) -> None:
-    """Add the transpose of `times`, applied to `slopes`."""
+def add_transposed(
+    rows: Any, slopes: np.ndarray, shift: np.ndarray, total: np.ndarray, squared: bool = False
+) -> None:
+    """Add the transpose of `times`, applied to `slopes`; or that of the rows' squares."""
     if isinstance(rows, np.ndarray):
-        total[:-1] += (rows - shift if shift.size else rows).T @ slopes
+        rows = rows - shift if shift.size else rows
+        total[:-1] += (slopes.T @ (np.square(rows, dtype=float) if squared else rows)).T
     else:
-        _add_transposed(rows, slopes, shift, total)
+        _add_transposed(rows, slopes, shift, total, squared)
     total[-1] += np.ones(len(slopes)) @ slopes
 
 
 @kernel
-def _fused(block: Any, loss: Any, weights: Any, shift: Any, gradient: Any) -> tuple[float, float, float]:
-    """Prediction, loss and gradient while each row is in cache: memory is read once."""
-    total = sharp = wider = slopes = 0.0
-    for i in range(uint64(block.target.size)):
-        weight = weight_of(block, i)
-        if weight == 0:
-            continue
-        first, last = span(block.rows, i)
-        z = 0.0
-        for k in range(first, last):
-            column, value = entry(block.rows, i, k, shift)
-            z += value * weights[column]
-        z += weights[-1] + offset_of(block, i)
-        value, slope, _ = terms(loss, block.target[i], z)
-        total += weight * value
-        if loss.blur:
-            values = other_blurs(loss, block.target[i], z)
-            sharp += weight * values[0]
-            wider += weight * values[1]
-        slope *= weight
-        slopes += slope
-        for k in range(first, last):
-            column, value = entry(block.rows, i, k, shift)
-            gradient[column] += slope * value
-    gradient[-1] += slopes
-    return total, sharp, wider
+def _fused(
+    block: Any, loss: Any, weights: Any, shift: Any, terms: Any, sums: Any, gradient: Any, curvature: Any
+) -> None:
+    """Predictions, losses and gradient of a few rows at a time, while they are in cache: memory is read once.
+
+    An empty `gradient` or `curvature` is not wanted.
+    """
+    rows, count, run = block.rows, uint64(block.target.size), uint64(terms.shape[1])
+    for start in range(uint64(0), count, run):
+        end = min(start + run, count)
+        for i in range(start, end):
+            z = 0.0
+            if weight_of(block, i):
+                first, last = span(rows, i)
+                for k in range(first, last):
+                    column, value = entry(rows, i, k, shift)
+                    z += value * weights[column]
+                z += weights[-1] + offset_of(block, i)
+            terms[0, i - start] = z
+        run_terms(loss, block.target[start:end], block.weight[start:end], terms, sums)
+        for i in range(start, end if curvature.size else start):
+            curvature[i] = terms[3, i - start]
+        slopes = 0.0
+        for i in range(start, end if gradient.size else start):
+            slope = weight_of(block, i) * terms[2, i - start]
+            if slope != 0:
+                slopes += slope
+                first, last = span(rows, i)
+                for k in range(first, last):
+                    column, value = entry(rows, i, k, shift)
+                    gradient[column] += slope * value
+        if gradient.size:
+            gradient[-1] += slopes
 
 
 @kernel
@@ -112,10 +144,11 @@ def _times(rows: Any, weights: Any, shift: Any, product: Any) -> None:
 
 
 @kernel
-def _add_transposed(rows: Any, slopes: Any, shift: Any, total: Any) -> None:
+def _add_transposed(rows: Any, slopes: Any, shift: Any, total: Any, squared: bool) -> None:
     for i in range(uint64(slopes.shape[0])):
         first, last = span(rows, i)
         for k in range(first, last):
             column, value = entry(rows, i, k, shift)
+            value *= value if squared else 1.0
             for output in range(uint64(slopes.shape[1])):
                 total[column, output] += value * slopes[i, output]

@@ -13,7 +13,7 @@ from numpy import uint64
 
 from thalweg.kernels.compiler import OPTIONS, inner, kernel
 from thalweg.kernels.coordinates import soft_threshold
-from thalweg.kernels.storage import entry, fetch, offset_of, prefetch, span, weight_of
+from thalweg.kernels.storage import entry, fetch, locate, offset_of, prefetch, span, weight_of
 from thalweg.kernels.terms import row_terms, terms
 
 
@@ -95,7 +95,8 @@ def take_steps(block: Any, loss: Any, rule: Any, plan: Any, columns: Any, state:
         for j in columns.rest_columns:
             touched = _touch(state, uint64(j), step, touched)
         for n in range(begin, end):
-            if n + plan.ahead < plan.order.size:
+            if n + 2 * plan.ahead < plan.order.size:
+                locate(rows, uint64(plan.order[n + 2 * plan.ahead]))
                 fetch(rows, uint64(plan.order[n + plan.ahead]))
                 prefetch(block.target, plan.order[n + plan.ahead])
             i = uint64(plan.order[n])

@@ -97,6 +97,11 @@ def _prefetch_run(array: Any, first: Any, last: Any) -> None:
         prefetch(array, position)
 
 
+@inner
+def prefetch_row(matrix: Any, i: Any) -> None:
+    _prefetch_run(matrix, np.int64(i) * matrix.shape[1], (np.int64(i) + 1) * matrix.shape[1])
+
+
 class _Dense:
     def span(rows: Any, i: Any) -> Any:
         return uint64(0), uint64(rows.shape[1])
@@ -105,7 +110,10 @@ class _Dense:
         return k, np.float64(rows[i, k]) - (shift[k] if shift.size else 0.0)
 
     def fetch(rows: Any, i: Any) -> None:
-        _prefetch_run(rows, np.int64(i) * rows.shape[1], (np.int64(i) + 1) * rows.shape[1])
+        prefetch_row(rows, i)
+
+    def locate(rows: Any, i: Any) -> None:
+        pass
 
 
 class _Csr:
@@ -120,6 +128,9 @@ class _Csr:
         first, last = span(rows, i)
         _prefetch_run(rows.values, first, last)
         _prefetch_run(rows.columns, first, last)
+
+    def locate(rows: Any, i: Any) -> None:
+        prefetch(rows.starts, i)
 
 
 class _Coded:
@@ -136,6 +147,8 @@ class _Coded:
     def fetch(rows: Any, i: Any) -> None:
         fetch(rows.numbers, i)
         fetch(rows.codes, i)
+
+    locate = _Dense.locate
 
 
 def _by_layout(name: str) -> Any:
@@ -155,3 +168,5 @@ entry = _by_layout("entry")
 """A stored entry's column and value, less the column's `shift`. A value of 0 means no entry."""
 fetch = _by_layout("fetch")
 """Start loading a row that will be needed soon."""
+locate = _by_layout("locate")
+"""Start loading what `fetch` must know to find a row."""

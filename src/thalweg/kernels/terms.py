@@ -1,13 +1,13 @@
 """The losses inside kernels: one row's terms, for one output or for one per class."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
 
+from thalweg.kernels import elementary  # noqa: F401 (compiles exp and log)
 from thalweg.kernels.compiler import OPTIONS, inner, kernel
-from thalweg.kernels.losses import LOSSES, Terms
+from thalweg.kernels.losses import LOSSES, Terms, exp, log
 from thalweg.kernels.storage import offset_of, weight_of
 
 
@@ -23,22 +23,33 @@ class LossCode(NamedTuple):
         return cls(list(LOSSES).index(name), float(shape), float(blur))
 
 
-def _from(number: int) -> Any:
-    """A function that runs loss `number` if that is the one asked for, and else tries the next."""
-    functions = [loss.terms for loss in LOSSES.values()]
-    this = inner(functions[number])
-    if number == len(functions) - 1:
-        return inner(lambda asked, y, z, shape, blur: this(y, z, shape, blur))
-    rest = _from(number + 1)
+def _chosen_among(functions: list[Any]) -> Any:
+    """A function that hands its arguments to the one of `functions` that the first of them numbers."""
+    this = inner(functions[0])
+    if len(functions) == 1:
+        return inner(lambda number, a, b, c, d: this(a, b, c, d))
+    rest = _chosen_among(functions[1:])
 
-    def choose(asked: int, y: float, z: float, shape: float, blur: float) -> Terms:
-        return this(y, z, shape, blur) if asked == number else rest(asked, y, z, shape, blur)
+    def choose(number: int, a: Any, b: Any, c: Any, d: Any) -> Any:
+        return this(a, b, c, d) if number == 0 else rest(number - 1, a, b, c, d)
 
-    choose.__qualname__ += str(number)
+    choose.__qualname__ += functions[0].__qualname__
     return inner(choose)
 
 
-_terms = _from(0)
+def _over_rows(function: Any) -> Any:
+    """A loop of its own for each loss, since only a loop without choices runs on many rows at once."""
+
+    def loop(y: Any, terms: Any, shape: float, blur: float) -> None:
+        for i in range(np.uint64(y.size)):
+            terms[1, i], terms[2, i], terms[3, i] = function(y[i], terms[0, i], shape, blur)
+
+    loop.__qualname__ += function.__name__
+    return loop
+
+
+_terms = _chosen_among([loss.terms for loss in LOSSES.values()])
+_loops = _chosen_among([_over_rows(loss.terms) for loss in LOSSES.values()])
 _LOGISTIC = list(LOSSES).index("logistic")
 WIDER = 1.001
 
@@ -49,10 +60,18 @@ def terms(loss: Any, y: float, z: float) -> Terms:
 
 
 @register_jitable(**OPTIONS)
-def other_blurs(loss: Any, y: float, z: float) -> tuple[float, float]:
-    """The value with no blur, and with a little more. Between them they bound what the blur hides."""
-    sharp = _terms(loss.number, y, z, loss.shape, 0.0)[0]
-    return sharp, _terms(loss.number, y, z, loss.shape, loss.blur * WIDER)[0]
+def run_terms(loss: Any, y: Any, weight: Any, terms: Any, sums: Any) -> None:
+    """For a run of rows with one output. From the predictions in `terms[0]`, fill in the three terms.
+
+    `sums` gains the weighted loss. Under a blur it also gains the loss with none and with a little more,
+    which between them bound what the blur hides.
+    """
+    for which in range(2 if loss.blur else 0, -1, -1):
+        _loops(loss.number, y, terms, loss.shape, loss.blur * (1.0, 0.0, WIDER)[which])
+        total = 0.0
+        for i in range(np.uint64(y.size)):
+            total += weight[i] * terms[1, i] if weight.size else terms[1, i]
+        sums[which] += total
 
 
 @register_jitable(**OPTIONS)
@@ -75,7 +94,7 @@ def _softmax(label: int, z: Any, probability: Any) -> float:
         top = max(top, z[k])
     lead = top - z[label]
     for k in range(z.size):
-        probability[k] = math.exp(z[k] - top)
+        probability[k] = exp(z[k] - top)
     own, probability[label] = probability[label], 0.0
     others = 0.0  # summed apart, so that a loss near 0 keeps its digits
     for k in range(z.size):
@@ -85,37 +104,22 @@ def _softmax(label: int, z: Any, probability: Any) -> float:
     for k in range(z.size):
         z[k] = probability[k] = probability[k] * share
     z[label] = -others * share
-    return math.log1p(others) if lead == 0 else lead + math.log(own + others)
+    return others * (1 - others * (1 / 2 - others / 3)) if others < 1e-4 else lead + log(own + others)
 
 
 @kernel
-def block_terms(block: Any, loss: Any, z: Any, curvature: Any) -> tuple[float, float, float]:
-    """Weighted sums of the loss, as blurred, sharp and wider. `z` becomes the weighted slopes."""
-    total = sharp = wider = 0.0
-    for i in range(np.uint64(z.shape[0])):
-        weight, y = weight_of(block, i), block.target[i]
-        for k in range(z.shape[1]):
-            z[i, k] = z[i, k] + offset_of(block, i) if weight else 0.0
-            if loss.blur:
-                values = other_blurs(loss, y if z.shape[1] == 1 else 1.0 * (y == k), z[i, k])
-                sharp += weight * values[0]
-                wider += weight * values[1]
-        value = row_terms(loss, y, z[i], curvature[i])
-        total += weight * value if weight else 0.0
-        for k in range(z.shape[1]):
-            z[i, k] *= weight
-    return total, sharp, wider
-
-
-@kernel
-def add_losses(block: Any, loss: Any, z: Any, scratch: Any, totals: Any) -> None:
-    """The weighted loss of several models at once. `z` is rows by models by outputs, and is spent."""
+def add_terms(block: Any, loss: Any, z: Any, curvature: Any, totals: Any) -> None:
+    """Add each model's weighted loss. `z` is rows by models by outputs, and becomes the weighted slopes."""
     for i in range(np.uint64(z.shape[0])):
         weight, y, offset = weight_of(block, i), block.target[i], offset_of(block, i)
-        for model in range(np.uint64(z.shape[1] if weight else 0)):
+        for model in range(np.uint64(z.shape[1])):
             if z.shape[2] == 1:
-                totals[model] += weight * terms(loss, y, z[i, model, 0] + offset)[0]
+                value, slope, curvature[i, 0] = terms(loss, y, z[i, model, 0] + offset if weight else 0.0)
+                z[i, model, 0] = weight * slope
             else:
-                for k in range(z.shape[2]):
-                    z[i, model, k] += offset
-                totals[model] += weight * row_terms(loss, y, z[i, model], scratch)
+                for k in range(np.uint64(z.shape[2])):
+                    z[i, model, k] = z[i, model, k] + offset if weight else 0.0
+                value = row_terms(loss, y, z[i, model], curvature[i])
+                for k in range(np.uint64(z.shape[2])):
+                    z[i, model, k] *= weight
+            totals[model] += weight * value if weight else 0.0

@@ -67,7 +67,8 @@ def fit_linear(
             objective = replace(objective, user_penalty=problem.penalty_of(alpha, summary, options))
         if options.descent.rule is None:
             theta = theta if coefficients is None else objective.scaling.theta(coefficients)
-            run = drive(LinearDescent(objective, options.descent.tol, theta), options.descent)
+            watched = options.descent.callback is not None
+            run = drive(LinearDescent(objective, options.descent.tol, theta, watched), options.descent)
         else:
             objective = replace(objective, scaling=for_rules(summary, options.fit_intercept, options.scale))
             run = descend_by_rule(LinearTerrain(objective, options, coefficients), options.descent)

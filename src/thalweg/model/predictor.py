@@ -64,16 +64,10 @@ def refuse_found(
 
 
 def mean_loss(loss: str, shape: float, target: np.ndarray, z: np.ndarray, weight: np.ndarray | None) -> float:
-    from thalweg.kernels.storage import bare, tiles
-    from thalweg.kernels.terms import LossCode, add_losses
+    from thalweg.kernels.passes import total_losses
+    from thalweg.kernels.storage import tiles
+    from thalweg.kernels.terms import LossCode
 
-    total = np.zeros(1)
-    for tile in tiles(Block(np.empty((len(z), 0)), target, weight)):
-        add_losses(
-            bare(tile),
-            LossCode.of(loss, shape),
-            np.array(z[:, None], float, order="C"),
-            np.empty(z.shape[1]),
-            total,
-        )
-    return float(total[0] / (len(z) if weight is None else weight.sum()))
+    (tile,) = tiles(Block(np.empty((len(z), 0)), target, weight))
+    (total,) = total_losses(tile, LossCode.of(loss, shape), np.array(z[:, None], float, order="C"))
+    return float(total / (len(z) if weight is None else weight.sum()))

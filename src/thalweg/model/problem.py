@@ -32,7 +32,7 @@ def survey(
     share = min(1, PLOTTED_ROWS / blocks.rows, max(PLOTTED_ENTRIES / max(blocks.stored, 1), 20 / blocks.rows))
     with np.errstate(all="ignore"):
         summary, plotted = blocks.total(_survey, blocks.width, classes, ties, 0 if blocks.remote else share)
-        wild = ~np.isfinite(summary.variance + summary.mean)
+        wild = ~np.isfinite(summary.filled_squares + summary.filled_mean**2)
     if wild.any() or summary.rows < blocks.rows:
         refuse_found(blocks.map(search_block), names)
     if wild.any():

@@ -1,5 +1,7 @@
 """Passes that measure a linear model's curvature. Results are in the scaled variables, ridge included."""
 
+from functools import reduce
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +23,8 @@ class Layout(NamedTuple):
     head: int
     by_pairs: bool
     """Whether to multiply out each row's non-zero entries, which beats BLAS where they are few."""
+    every: int = 1
+    """Above 1, a rough measure: only one short run of rows in so many is looked at."""
 
 
 class Arrow(NamedTuple):
@@ -80,9 +84,12 @@ def arrows(
 def _arrows(block: Block, at: _At, place: np.ndarray, layout: Layout, negligible: float) -> Any:
     size, head, outputs = len(layout.columns), layout.head, at.weights.shape[1]
     products, diagonals = np.zeros((outputs, size, head)), np.zeros((outputs, size))
+    if head == 1 and place[-1] == 0 and outputs > 1:
+        sums = _moments(block, at).take(layout.columns, axis=1).transpose(0, 2, 1)
+        return sums[0, ..., None].copy(), sums[1].copy()
     scratch = np.empty(head + 1, np.int32), np.empty(head + 1)
-    for tile in tiles(block, 1 << 13):
-        curvature = at.own_curvatures(tile)
+    for tile in islice(tiles(block, 1 << (13 if layout.every == 1 else 8)), 0, None, layout.every):
+        curvature = at.own_curvatures(tile) * layout.every
         curvature[curvature < negligible] = 0
         for output, factor in enumerate(np.ascontiguousarray(curvature.T)):
             if layout.by_pairs:
@@ -97,6 +104,16 @@ def _arrows(block: Block, at: _At, place: np.ndarray, layout: Layout, negligible
             square += square.T
             np.fill_diagonal(square, diagonal)
     return products, diagonals
+
+
+def _moments(block: Block, at: _At) -> np.ndarray:
+    """Each column's product with the intercept and with itself, for all outputs in one pass."""
+    sums = np.zeros((2, *at.weights.shape))
+    for tile in tiles(block, passes.tile_rows(block, at.weights.shape[1])):
+        curvature = at.own_curvatures(tile)
+        for squared in (False, True):
+            passes.add_transposed(tile.rows, curvature, at.shift, sums[int(squared)], squared)
+    return sums
 
 
 def softmax_hessian(objective: LinearObjective, theta: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -198,13 +215,10 @@ def _steepest_row(block: Block, at: _At, scaling: Scaling) -> float:
 
 def exclusive_run(objective: LinearObjective) -> slice:
     """The longest run of columns of which no row has two, such as the levels of one category."""
-    return longest_run(
-        np.maximum.accumulate(np.max(list(objective.blocks.map(_neighbours, objective.blocks.width)), 0))
+    # A run that ends at column j must start after `barrier[j]`.
+    barrier = np.maximum.accumulate(
+        reduce(np.maximum, objective.blocks.map(_neighbours, objective.blocks.width))
     )
-
-
-def longest_run(barrier: np.ndarray) -> slice:
-    """The longest run of columns, where one that ends at column j must start after `barrier[j]`."""
     last = int((np.arange(len(barrier)) - barrier).argmax())
     return slice(min(int(barrier[last]), last) + 1, last + 1)
 
@@ -225,7 +239,11 @@ def _places(objective: LinearObjective, columns: np.ndarray) -> np.ndarray:
 def _expanded(rows: Any, factor: np.ndarray, shift: np.ndarray, place: np.ndarray, size: int) -> Any:
     """The rows that count, times the root of their factor, as dense arrays that fit in cache."""
     counted = np.flatnonzero(factor)
-    step = max(TILE_ENTRIES // size, min(512, (1 << 22) // size), 1)
+    if isinstance(rows, np.ndarray) and 3 * size < rows.shape[1]:  # spare the kernel a look at every column
+        kept = np.flatnonzero(place[:-1] >= 0)
+        rows, place = frozen(rows.take(kept, axis=1)), place[np.append(kept, -1)]
+        shift = frozen(shift[kept]) if shift.size else shift
+    step = max(TILE_ENTRIES // size, min(1024, (1 << 22) // size), 1)
     dense = np.empty((min(step, len(counted)), size + 1))
     for first in range(0, len(counted), step):
         picked = counted[first : first + step]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from thalweg.blocks.memory import InMemory
-from thalweg.blocks.rows import Block, join
+from thalweg.blocks.rows import Block, emptied, join
 from thalweg.blocks.source import Blocks, sample_of
 from thalweg.kernels import passes
 from thalweg.kernels.losses import LOSSES, Loss
@@ -164,6 +164,22 @@ class LinearObjective:
             1 / miss if self.kind.cornered else min(1.0, 2 * self.shape / miss) if self.kind.setting else 1.0
         )
 
+    def give(self) -> np.ndarray:
+        """How far the ridge lets each coefficient move for a unit of pull. With none, the least norm's ratios."""
+        factor, ridge = self.scaling.factor, self.user_penalty.ridge
+        return (
+            np.divide(1, ridge, out=np.zeros(len(ridge)), where=ridge * factor > 0)
+            if ridge.size
+            else factor**2
+        )
+
+    def stiffness(self) -> float:
+        """How far the ridge lets a typical row move its own prediction, for a unit of slope."""
+        if not self.user_penalty.ridge.size:
+            return np.inf
+        squares = self.summary.variance + (self.summary.mean - self.scaling.centre) ** 2
+        return float(squares @ self.give()[:-1]) / self.summary.rows
+
     def centred(self, gradient: np.ndarray) -> np.ndarray:
         """The gradient in the coefficients, with the intercept following the columns' means."""
         return gradient[:-1] - self._means * gradient[-1]
@@ -238,7 +254,7 @@ def _total_offset(block: Block, link: str) -> float:
 
 
 def _constant_loss(block: Block, loss: LossCode, intercepts: np.ndarray) -> float:
-    bare = block._replace(rows=np.empty((len(block.target), 0)))
+    bare = block._replace(rows=emptied(block.rows))
     return passes.losses(bare, loss, intercepts.reshape(1, 1, -1), NOTHING)[0]
 
 

@@ -1,4 +1,4 @@
-"""A named rule's steps on a linear model. A flat theta is each output's coefficients and intercept in turn."""
+"""A named rule's steps on a linear model. A flat theta is each output's coefficients, then its intercept."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +14,7 @@ from thalweg.kernels.rules import compiled_rule
 from thalweg.kernels.stochastic import Columns, Idle, Plan, State, take_steps
 from thalweg.kernels.storage import NOTHING, frozen, readable, tiles
 from thalweg.objectives.linear import LinearObjective
-from thalweg.objectives.shuffling import shuffled
+from thalweg.objectives.shuffling import row_order
 
 CALL_WORK = 5e7  # about a tenth of a second, after which a kernel returns to hear Ctrl-C
 EVERY_UPDATE_WORK = 1e8  # what the losses of single updates may cost in all
@@ -54,7 +54,7 @@ class LinearWalk:
     def _whole_passes(self, walker: Walker, leg: Leg) -> Iterator[History]:
         """Many passes in one call, with every update recorded for as long as that is cheap."""
         assert self._block is not None
-        rows = _counted(self._block)
+        rows = row_order(self._block, None)
         steps = -(-len(rows) // leg.batch)
         detailed = min(leg.passes, int(self._detail // (steps * self.pass_work)))
         self._detail -= detailed * steps * self.pass_work
@@ -72,7 +72,7 @@ class LinearWalk:
         for _ in range(leg.passes):
             met = 0.0
             for block in [self._block] if self._block else objective.blocks.visit(leg.shuffler):
-                order = _order(block, leg.shuffler)
+                order = row_order(block, leg.shuffler)
                 per_row = self.pass_work / objective.blocks.rows
                 if self._idle(walker.rule, leg, block, leg.rates(walker.t, 2)) is Idle.NEVER:
                     per_row += walker.theta.size / leg.batch
@@ -112,7 +112,7 @@ class LinearWalk:
             yield objective.on(None, self._mean_weight * objective.summary.rows)
             return
         for block in objective.blocks.visit(leg.shuffler):
-            order = _order(block, leg.shuffler)
+            order = row_order(block, leg.shuffler)
             for first in range(0, len(order), leg.batch):
                 picked = order[first : first + leg.batch]
                 yield objective.on(block.part(picked), self._mean_weight * len(picked))
@@ -187,18 +187,3 @@ class LinearWalk:
         if rule.coasts and not rule.adaptive and not l1.size and rates.min() == rates.max():
             return Idle.COAST
         return Idle.NEVER if self._exact or objective.blocks.width < 1000 else Idle.DEFER
-
-
-def _counted(block: Block) -> np.ndarray:
-    """The rows that take steps. A weight of 0 equals no row."""
-    return np.arange(len(block.target)) if block.weight is None else np.flatnonzero(block.weight)
-
-
-def _order(block: Block, shuffler: np.random.Generator | None) -> np.ndarray:
-    if shuffler is None:
-        return _counted(block)
-    row_bytes = 8 * stored(block.rows) // max(len(block.target), 1)
-    if block.weight is None:
-        return shuffled(len(block.target), row_bytes, shuffler)
-    rows = _counted(block)
-    return rows[shuffled(len(rows), row_bytes, shuffler)]
