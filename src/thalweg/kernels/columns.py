@@ -43,8 +43,8 @@ def add_moments(
             filled[j] += weight
             sums[j] += weight * away
             squares[j] += weight * away * away
-            low[j] = value if (value < low[j]) & (value != 0) else low[j]
-            high[j] = value if (value > high[j]) & (value != 0) else high[j]
+            low[j] = min(low[j], value if value != 0 else np.inf)
+            high[j] = max(high[j], value if value != 0 else -np.inf)
 
 
 @kernel

@@ -38,7 +38,7 @@ def raise_floor(
         if n + 16 < order.size:
             locate(rows, uint64(order[n + 16]))
             coming = uint64(order[n + 8])
-            fetch(rows, coming)
+            fetch(rows, coming, 0)
             prefetch_row(lines.slopes, coming)
             prefetch(lines.heights, coming)
             prefetch(lines.gaps, coming)

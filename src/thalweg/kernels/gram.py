@@ -43,7 +43,7 @@ def add_pairs(
         if factor[i] == 0:
             continue
         count = uint64(0)
-        if place[-1] >= 0:
+        if 0 <= place[-1] < head:
             places[0], values[0], count = place[-1], 1.0, uint64(1)
         first, last = span(rows, i)
         for k in range(first, last):
@@ -56,8 +56,8 @@ def add_pairs(
                 products[position, uint64(places[b])] += scaled * values[b]
         if products.shape[0] == head:
             continue
-        for k in range(first, last):
-            column, value = entry(rows, i, k, shift)
+        for k in range(first, last + uint64(1)):
+            column, value = entry(rows, i, k, shift) if k < last else (uint64(place.size - 1), 1.0)
             if place[column] >= head:
                 scaled, position = factor[i] * value, uint64(place[column])
                 diagonal[position] += scaled * value

@@ -13,7 +13,7 @@ from numpy import uint64
 
 from thalweg.kernels.compiler import OPTIONS, inner, kernel
 from thalweg.kernels.coordinates import soft_threshold
-from thalweg.kernels.storage import entry, fetch, locate, offset_of, prefetch, span, weight_of
+from thalweg.kernels.storage import STRETCH, entry, fetch, locate, offset_of, prefetch, span, weight_of
 from thalweg.kernels.terms import row_terms, terms
 
 
@@ -53,6 +53,7 @@ class Columns(NamedTuple):
 
     shift: np.ndarray
     factor: np.ndarray
+    """Empty where nothing is scaled."""
     rest_columns: np.ndarray
     rest: np.ndarray
     ridge: np.ndarray
@@ -77,42 +78,62 @@ class State(NamedTuple):
 
 
 @kernel
-def take_steps(block: Any, loss: Any, rule: Any, plan: Any, columns: Any, state: Any, path: Any) -> float:
-    """One step per rate; `path` gets the iterates that are recorded. Returns the losses met on the way."""
+def take_steps(
+    block: Any, loss: Any, rule: Any, plan: Any, columns: Any, state: Any, path: Any, general: bool | None
+) -> float:
+    """One step per rate; `path` gets the iterates that are recorded. Returns the losses met on the way.
+
+    `general=None` compiles the commonest case on its own, without the others' branches: direct steps on
+    one output, with no L1 and nothing to catch up.
+    """
     rows, outputs, width = block.rows, uint64(state.theta.shape[0]), uint64(state.theta.shape[1] - 1)
-    catches_up = plan.idle >= Idle.THRESHOLD
+    batch, idle, direct = plan.batch, plan.idle, plan.direct
+    if general is None:
+        outputs, batch, idle, direct = uint64(1), 1, idle & 1, True
+        columns = Columns(
+            columns.shift,
+            columns.factor,
+            columns.rest_columns[:0],
+            columns.rest,
+            columns.ridge,
+            columns.l1[:0],
+            columns.intercept,
+        )
+    catches_up = idle >= Idle.THRESHOLD
     met, multiplier, now = 0.0, 1.0, 0.0
-    end, pass_end, recorded = 0, 0, 0
+    end, pass_end, recorded, final = 0, 0, 0, plan.order.size - 1
     for step in range(plan.rates.size):
         rate, t = plan.rates[step], plan.t + step
         pass_end += plan.pass_rows if end == pass_end else 0
-        begin, end = end, min(end + plan.batch, pass_end)
+        begin, end = end, end + 1 if batch == 1 else min(end + batch, pass_end)
         shrunk = multiplier * (1 - rate * plan.common_ridge)
         # Coefficients are stored over the multiplier, and so are their gradients and thresholds.
         boost = 1 / shrunk
-        tick = rate * boost if plan.idle == Idle.THRESHOLD else 1.0
+        tick = rate * boost if idle == Idle.THRESHOLD else 1.0
         touched = 0
         for j in columns.rest_columns:
             touched = _touch(state, uint64(j), step, touched)
         for n in range(begin, end):
-            if n + 2 * plan.ahead < plan.order.size:
-                locate(rows, uint64(plan.order[n + 2 * plan.ahead]))
-                fetch(rows, uint64(plan.order[n + plan.ahead]))
-                prefetch(block.target, plan.order[n + plan.ahead])
-            i = uint64(plan.order[n])
+            i, coming = uint64(plan.order[n]), uint64(plan.order[min(n + plan.ahead, final)])
+            locate(rows, uint64(plan.order[min(n + 2 * plan.ahead, final)]))
+            prefetch(block.target, coming)
             first, last = span(rows, i)
-            if catches_up or (plan.idle != Idle.NEVER and not plan.direct):
+            if catches_up or (idle != Idle.NEVER and not direct):
                 for k in range(first, last):
                     j, value = entry(rows, i, k, columns.shift)
-                    if plan.idle == Idle.THRESHOLD or plan.idle == Idle.COAST:
-                        _catch_up(rule, plan.idle, columns, state, j, now, rate)
+                    if idle == Idle.THRESHOLD or idle == Idle.COAST:
+                        _catch_up(rule, idle, columns, state, j, now, rate)
                     touched = _touch(state, j, step, touched)
 
             for output in range(outputs):
                 z = 0.0
-                for k in range(first, last):
-                    j, value = entry(rows, i, k, columns.shift)
-                    z += value * columns.factor[j] * _probe(rule, state, output, j)
+                start = first
+                while start < last:
+                    fetch(rows, coming, np.int64(start - first))
+                    for k in range(start, min(start + uint64(STRETCH), last)):
+                        j, value = _scaled_entry(rows, i, k, columns)
+                        z += value * _probe(rule, state, output, j)
+                    start += uint64(STRETCH)
                 for j in columns.rest_columns:
                     z -= columns.rest[j] * columns.factor[j] * _probe(rule, state, output, uint64(j))
                 state.z[output] = multiplier * z + _probe(rule, state, output, width) + offset_of(block, i)
@@ -127,27 +148,25 @@ def take_steps(block: Any, loss: Any, rule: Any, plan: Any, columns: Any, state:
                 slope = state.z[output] * (weight / (end - begin))
                 state.gradient[output, width] += slope
                 slope *= boost
-                if plan.direct:
+                if direct:
                     for k in range(first, last):
-                        j, value = entry(rows, i, k, columns.shift)
-                        _move(
-                            rule, columns, state, output, j, slope * value * columns.factor[j], boost, rate, t
-                        )
+                        j, value = _scaled_entry(rows, i, k, columns)
+                        _move(rule, columns, state, output, j, slope * value, boost, rate, t)
                     continue
                 for k in range(first, last):
-                    j, value = entry(rows, i, k, columns.shift)
-                    state.gradient[output, j] += slope * value * columns.factor[j]
+                    j, value = _scaled_entry(rows, i, k, columns)
+                    state.gradient[output, j] += slope * value
                 for j in columns.rest_columns:
                     state.gradient[output, j] -= slope * columns.rest[j] * columns.factor[j]
 
         for output in range(outputs):
-            if plan.idle == Idle.NEVER and not plan.direct:
+            if idle == Idle.NEVER and not direct:
                 for j in range(width):
                     _move(rule, columns, state, output, j, state.gradient[output, j], 1.0, rate, t)
                     state.gradient[output, j] = 0.0
-            elif not plan.direct:
+            elif not direct:
                 for j in state.touched[:touched]:
-                    due = now + 1 - state.clock[j] if plan.idle == Idle.DEFER else boost
+                    due = now + 1 - state.clock[j] if idle == Idle.DEFER else boost
                     _move(rule, columns, state, output, j, state.gradient[output, j], due, rate, t)
                     state.gradient[output, j] = 0.0
             if columns.intercept:
@@ -158,8 +177,8 @@ def take_steps(block: Any, loss: Any, rule: Any, plan: Any, columns: Any, state:
             for j in state.touched[:touched]:
                 state.clock[j] = now
         due_record = step + 1 == (recorded + 1) * plan.record_every
-        if plan.idle != Idle.NEVER and (due_record or multiplier < 1e-3):
-            now = _settle(rule, plan.idle, columns, state, multiplier, now, rate)
+        if idle != Idle.NEVER and (due_record or multiplier < 1e-3):
+            now = _settle(rule, idle, columns, state, multiplier, now, rate)
             multiplier = 1.0
         if due_record:
             for output in range(outputs):
@@ -167,6 +186,12 @@ def take_steps(block: Any, loss: Any, rule: Any, plan: Any, columns: Any, state:
                     path[recorded, output, j] = state.theta[output, j]
             recorded += 1
     return met
+
+
+@inner
+def _scaled_entry(rows: Any, i: Any, k: Any, columns: Any) -> Any:
+    j, value = entry(rows, i, k, columns.shift)
+    return j, value * columns.factor[j] if columns.factor.size else value
 
 
 @inner

@@ -23,6 +23,7 @@ NOTHING = np.empty(0)
 """Stands for an absent array, where None would compile the kernel again."""
 NOTHING.flags.writeable = False
 TILE_ENTRIES = 1 << 16  # fits the second-level cache
+STRETCH = 128  # entries: asking memory for more at once would stall
 
 
 def frozen(array: np.ndarray | None) -> np.ndarray:
@@ -91,6 +92,18 @@ def prefetch(typing: Any, array: Any, position: Any) -> Any:
     return types.void(array, position), generate
 
 
+@intrinsic
+def _opaque(typing: Any, index: Any) -> Any:
+    """The index itself. It keeps the compiler from vector gathers, which are slower on short rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.asm(
+            ir.FunctionType(arguments[0].type, [arguments[0].type]), "", "=r,0", arguments, False
+        )
+
+    return index(index), generate
+
+
 @inner
 def _prefetch_run(array: Any, first: Any, last: Any) -> None:
     for position in range(np.int64(first), np.int64(last) + 63 // array.itemsize, 64 // array.itemsize):
@@ -109,8 +122,9 @@ class _Dense:
     def entry(rows: Any, i: Any, k: Any, shift: Any) -> Any:
         return k, np.float64(rows[i, k]) - (shift[k] if shift.size else 0.0)
 
-    def fetch(rows: Any, i: Any) -> None:
-        prefetch_row(rows, i)
+    def fetch(rows: Any, i: Any, skipped: Any) -> None:
+        start = np.int64(i) * rows.shape[1]
+        _prefetch_run(rows, start + skipped, start + min(rows.shape[1], skipped + STRETCH))
 
     def locate(rows: Any, i: Any) -> None:
         pass
@@ -121,11 +135,12 @@ class _Csr:
         return uint64(rows.starts[i]), uint64(rows.starts[i + uint64(1)])
 
     def entry(rows: Any, i: Any, k: Any, shift: Any) -> Any:
-        column = uint64(rows.columns[k])
+        column = uint64(_opaque(rows.columns[k]))
         return column, np.float64(rows.values[k]) - (shift[column] if shift.size else 0.0)
 
-    def fetch(rows: Any, i: Any) -> None:
-        first, last = span(rows, i)
+    def fetch(rows: Any, i: Any, skipped: Any) -> None:
+        first = np.int64(rows.starts[i]) + skipped
+        last = min(np.int64(rows.starts[i + uint64(1)]), first + STRETCH)
         _prefetch_run(rows.values, first, last)
         _prefetch_run(rows.columns, first, last)
 
@@ -144,9 +159,9 @@ class _Coded:
         code = rows.codes[i, k - numbers]
         return uint64(max(code, 0)), 1.0 if code >= 0 else 0.0
 
-    def fetch(rows: Any, i: Any) -> None:
-        fetch(rows.numbers, i)
-        fetch(rows.codes, i)
+    def fetch(rows: Any, i: Any, skipped: Any) -> None:
+        fetch(rows.numbers, i, skipped)
+        fetch(rows.codes, i, skipped)
 
     locate = _Dense.locate
 
@@ -167,6 +182,6 @@ span = _by_layout("span")
 entry = _by_layout("entry")
 """A stored entry's column and value, less the column's `shift`. A value of 0 means no entry."""
 fetch = _by_layout("fetch")
-"""Start loading a row that will be needed soon."""
+"""Start loading a stretch of a row that will be needed soon, after the entries that are `skipped`."""
 locate = _by_layout("locate")
 """Start loading what `fetch` must know to find a row."""

@@ -137,7 +137,7 @@ class LinearWalk:
             and not columns.rest_columns.size
             and (once_each or isinstance(block.rows, np.ndarray))
         )
-        ahead = int(np.clip(400 * len(block.target) // max(stored(block.rows), 1), 1, 16))
+        ahead = int(np.clip(400 * len(block.target) // max(stored(block.rows), 1), 2, 16))
         plan = Plan(
             *(
                 frozen(order.ravel()),
@@ -158,7 +158,17 @@ class LinearWalk:
         )
         path = np.empty((count // plan.record_every, *shape))
         (tile,) = tiles(block._replace(rows=readable(block.rows)))
-        met = take_steps(tile, objective.code, compiled_rule(walker.rule), plan, columns, state, path)
+        common = direct and objective.outputs == 1 and idle <= Idle.STILL and not columns.l1.size
+        met = take_steps(
+            tile,
+            objective.code,
+            compiled_rule(walker.rule),
+            plan,
+            columns,
+            state,
+            path,
+            None if common else True,
+        )
         walker.t += count
         return path.reshape(len(path), -1), met
 
@@ -169,19 +179,21 @@ class LinearWalk:
             shift = scaling.centre.copy()
             shift[rows.numbers.shape[1] if isinstance(rows, Coded) else len(shift) :] = 0
         rest = (scaling.centre - shift if shift.size else scaling.centre) * (scaling.factor[:-1] > 0)
-        arrays = shift, scaling.factor, np.flatnonzero(rest), rest, ridge, l1
+        unscaled = not rest.any() and (scaling.factor[:-1] == 1).all()
+        arrays = shift, NOTHING if unscaled else scaling.factor, np.flatnonzero(rest), rest, ridge, l1
         return Columns._make((*map(frozen, arrays), self._objective.intercept))
 
     def _idle(self, rule: Rule, leg: Leg, block: Block, rates: np.ndarray) -> Idle:
         """The cheapest way for columns that a batch doesn't store to keep up."""
         objective = self._objective
         ridge, l1 = objective.penalty
-        if 4 * leg.batch * stored(block.rows) > objective.blocks.width * len(block.target):
-            return Idle.NEVER
-        if isinstance(rule, Plain):
+        crowded = 4 * leg.batch * stored(block.rows) > objective.blocks.width * len(block.target)
+        if isinstance(rule, Plain) and not (crowded and (l1.size or leg.batch > 1)):
             live = ridge[:-1][objective.scaling.factor[:-1] > 0] if ridge.size else ridge
             if not live.size or (np.ptp(live) <= 1e-14 * live[0] and live[0] * rates.max() < 0.5):
                 return Idle.THRESHOLD if l1.size else Idle.STILL
+        if crowded:
+            return Idle.NEVER
         if rule.coasts and objective.penalty.absent:
             return Idle.STILL if rule.step(0.0, 1.0, 1.0, 1.0, 0) == (0, 1, 1) else Idle.COAST
         if rule.coasts and not rule.adaptive and not l1.size and rates.min() == rates.max():

@@ -13,12 +13,12 @@ def row_order(block: Block, shuffler: np.random.Generator | None) -> np.ndarray:
     """The rows that take steps, in turn. A weight of 0 equals no row."""
     count, row_bytes = len(block.target), 8 * stored(block.rows) // max(len(block.target), 1)
     if block.weight is None:
-        return np.arange(count) if shuffler is None else _shuffled(count, row_bytes, shuffler)
+        return np.arange(count) if shuffler is None else shuffled(count, row_bytes, shuffler)
     rows = np.flatnonzero(block.weight)
-    return rows if shuffler is None else rows[_shuffled(len(rows), row_bytes, shuffler)]
+    return rows if shuffler is None else rows[shuffled(len(rows), row_bytes, shuffler)]
 
 
-def _shuffled(rows: int, row_bytes: int, shuffler: np.random.Generator) -> np.ndarray:
+def shuffled(rows: int, row_bytes: int, shuffler: np.random.Generator) -> np.ndarray:
     """A permutation. For more rows than the cache holds, it keeps runs of neighbours close in time.
 
     Fetching a run costs little more than fetching a row. Neighbours in a sorted file are alike, so the
