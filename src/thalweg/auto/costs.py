@@ -16,6 +16,7 @@ from thalweg.objectives.linear import LinearObjective
 LARGEST_DENSE = 5000  # parameters in one factorised matrix
 LARGEST_ARROW = 1 << 24  # entries
 BLAS = 0.03  # a multiplication and an addition in a product of matrices
+SKETCHED = 16  # common columns whose curvature a sketch has exactly
 UNNOTICED = 3e5  # a pass this cheap is repeated to full precision
 
 
@@ -63,9 +64,9 @@ class Costs:
         if not (isinstance(blocks, InMemory) and is_readable(blocks.block.rows)) or objective.penalty.l1.size:
             return False
         if objective.kind.cornered:
-            return objective.stiffness() * curvature < DU[1] and self._to_go_on(self._plans)
+            return objective.stiffness() * curvature < 1000 and self._to_go_on(self._plans)
         sparse = 4 * self._per_row < blocks.width and blocks.stored < 60 * blocks.width
-        return sparse and objective.stiffness() * curvature < DU[0] and self._to_go_on(self._plans)
+        return sparse and objective.stiffness() * curvature < 1.5 and self._to_go_on(self._plans)
 
     def steps_before_span(self) -> int | None:
         """How many steps to try before the problem is cut down to the span of the rows; None for never."""
@@ -110,8 +111,8 @@ class Costs:
         return self._sampled("separate", layout, self._gram(layout)[0], size, fixed)
 
     def sketch(self) -> Plan:
-        common = self._live[self._filled[self._live] > HEAD[1]][::-1]  # the intercept first
-        most = HEAD[0] if self._outputs == 1 else 1
+        common = self._live[self._filled[self._live] > 0.2][::-1]  # the intercept first
+        most = SKETCHED if self._outputs == 1 else 1
         head = (
             common[np.argsort(-self._filled[common], kind="stable")[:most]] if len(common) else self._live[:1]
         )
@@ -181,7 +182,3 @@ class Costs:
 
 def _factorising(size: int) -> float:
     return size**3 / 60 + 15 * size**2 + 1e5
-
-
-HEAD = [16, 0.2]
-DU = [1.5, 1000]

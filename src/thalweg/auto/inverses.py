@@ -130,7 +130,7 @@ class Sketch:
         )
         left = np.maximum(whole - np.einsum("ij,ij->i", root, root), 1e-6 * whole)
         if ridge.size:
-            diagonal = ridge[columns] + TAU[0] * np.maximum(left - ridge[columns], 1e-6 * whole)
+            diagonal = ridge[columns] + np.maximum(left - ridge[columns], 1e-6 * whole)
         else:
             diagonal = np.full(len(left), left[head:].mean() if head < len(left) else left.mean())
         self._inverse[columns, output] = 1 / diagonal
@@ -148,6 +148,3 @@ class Sketch:
             solution[:, output] -= (low_rank @ centred[:, output]) @ low_rank
         solution[-1] -= np.einsum("jk,jk->k", self._mean, solution)
         return solution
-
-
-TAU = [1.0]

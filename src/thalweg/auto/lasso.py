@@ -38,10 +38,8 @@ class WorkingSet:
         eagerness[(theta != 0) | (self._l1 == 0)] = np.inf
         eagerness[~self._live] = 0
         wanted = np.flatnonzero(eagerness > 1)
-        chosen = np.flatnonzero(eagerness > ROOM[2])
-        room = max(int(ROOM[1] * np.count_nonzero(theta)), ROOM[0])
-        if DBG:
-            print(len(wanted), len(chosen), np.count_nonzero(theta), room, self._slope)
+        chosen = np.flatnonzero(eagerness > 0.9)
+        room = max(2 * np.count_nonzero(theta), 100)
         if len(chosen) > room:
             chosen = np.sort(chosen[np.argpartition(-eagerness[chosen], room)[:room]])
         if not len(chosen):
@@ -192,7 +190,3 @@ def minimise_quadratic(
             if not crossing.any():
                 break
     return x
-
-
-ROOM = [100, 2, 0.9]
-DBG = 0

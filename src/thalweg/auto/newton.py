@@ -16,7 +16,6 @@ from thalweg.objectives.linear import LinearObjective, Point
 
 SHARPEN = 4  # each stage's blur, over the next one's
 POLISHING_STEPS = 60
-OUTGROW = 1.0
 
 
 class Newton:
@@ -120,7 +119,7 @@ class Newton:
 
     def _has_outgrown_blur(self, point: Point, step: Step) -> bool:
         """Whether the blur now hides more than further steps could gain."""
-        return self._objective.blur > 1e-16 * self._miss and -step.slope < OUTGROW * _blurring(point)
+        return self._objective.blur > 1e-16 * self._miss and -step.slope < _blurring(point)
 
     def _sharpen(self, point: Point, step: Step) -> Point:
         """Go on to a narrower blur. The optimum moves in proportion to it, so extend the last stage's move."""

@@ -10,7 +10,7 @@ from scipy.linalg.blas import daxpy
 class Secants:
     def __init__(self, size: int) -> None:
         self._pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(
-            maxlen=MEM[0] or min(max((1 << 22) // size, 3), 20)
+            maxlen=min(max((1 << 22) // size, 3), 20)
         )
 
     def __len__(self) -> int:
@@ -40,6 +40,3 @@ class Secants:
         for (step, change, bend), amount in zip(self._pairs, reversed(amounts), strict=True):
             direction = daxpy(step, direction, a=amount - change @ direction / bend)
         return direction.reshape(gradient.shape)
-
-
-MEM = [0]

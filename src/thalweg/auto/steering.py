@@ -90,7 +90,7 @@ class QuasiNewton:
         if self._curvature is None or self._curvature.exact:
             return False
         paid = self._age * self._costs.one_pass >= self._plan.cost
-        return paid and abs(point.value - self._value) > OUT[0] * point.value and not self._constant
+        return paid and abs(point.value - self._value) > 0.1 * point.value and not self._constant
 
     def _is_worth_measuring(self, objective: LinearObjective, left: float) -> bool:
         if self._constant and self._curvature is not None and self._measured_on is self.sample:
@@ -116,7 +116,7 @@ class QuasiNewton:
     def _measure(self, objective: LinearObjective, point: Point) -> None:
         # Under a ridge, rows that are all but certain add nothing worth their cost.
         negligible = (
-            NEG[0] * self.of_intercepts.min() * objective.weight / objective.blocks.rows * self._costs.ridged
+            0.02 * self.of_intercepts.min() * objective.weight / objective.blocks.rows * self._costs.ridged
         )
         while True:
             sample = replace(self.sample, blur=objective.blur) if self.sample else objective
@@ -140,7 +140,3 @@ class QuasiNewton:
         plan = self._plan
         share = 4 * plan.share if 16 * plan.share < 1 and not objective.blocks.costly else 1.0
         self._adopt(objective, plan._replace(share=share, cost=plan.cost * share / plan.share))
-
-
-OUT = [0.1]
-NEG = [0.02]

@@ -21,8 +21,6 @@ from thalweg.errors import InputError
 from thalweg.model import problem
 from thalweg.model.cross_validation import choose_alpha
 from thalweg.model.options import Options
-from thalweg.model.predictor import linear_predictor as linear_predictor
-from thalweg.model.predictor import mean_loss as mean_loss
 from thalweg.model.robust import with_delta
 from thalweg.model.terrain import LinearTerrain
 from thalweg.objectives.linear import LinearObjective

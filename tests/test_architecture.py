@@ -1,0 +1,52 @@
+"""Imports point one way, and a command loads only the libraries that it needs."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import thalweg
+
+SOURCE = Path(thalweg.__file__).parent
+LAYERS = [
+    "__main__", "cli", "plot", "views", "estimators", "curves", "minimizer", "model", "tables", "auto",
+    "objectives", "kernels", "blocks", "descent", "errors", "__version__",
+]  # fmt: skip
+
+
+def imported_layers(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level, "imports are absolute"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        else:
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        yield from (name.split(".")[1] for name in names if name.startswith("thalweg."))
+
+
+def test_imports_point_only_down():
+    upward = set()
+    for path in set(SOURCE.rglob("*.py")) - {SOURCE / "__init__.py"}:
+        below = LAYERS[LAYERS.index(path.relative_to(SOURCE).parts[0].removesuffix(".py")) :]
+        upward |= {(path.name, layer) for layer in imported_layers(path) if layer not in below}
+    assert not upward
+
+
+@pytest.mark.parametrize(
+    ("code", "spared"),
+    [
+        ("import thalweg", "numpy numba polars sklearn matplotlib scipy"),
+        ("main(['--help'])", "numba polars sklearn matplotlib scipy"),
+        ("main(['minimize', '(x-1)^2', '--start', 'x=0'])", "numba polars sklearn matplotlib"),
+        ("main(['fit', 'examples/houses.csv', '--target', 'price'])", "sklearn matplotlib pandas dask"),
+    ],
+)
+def test_only_the_needed_libraries_are_loaded(code, spared):
+    report = f"import atexit, sys; atexit.register(lambda: print('loaded:', *sys.modules.keys() & {spared.split()}))"
+    script = "\n".join([report, "from thalweg.cli import main" * ("main" in code), code])
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=Path(__file__).parents[1], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "loaded:")
