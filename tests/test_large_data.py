@@ -10,10 +10,11 @@ import pytest
 import scipy.sparse
 
 import thalweg as tw
+from thalweg.blocks import cluster
 from thalweg.blocks.cluster import OnCluster, connect
 from thalweg.blocks.disk import OnDisk
 from thalweg.blocks.memory import InMemory
-from thalweg.blocks.rows import Block, as_rows
+from thalweg.blocks.rows import Block, as_rows, join
 from thalweg.blocks.scratch import Scratch
 from thalweg.descent.settings import Settings
 from thalweg.model import streams
@@ -101,7 +102,14 @@ class TestOnACluster:
         assert_same_optimum(tw.Classifier().fit(frame[["a", "city"]], frame["kind"], weight), reference)
         np.testing.assert_array_equal(model.predict(frame).compute(), model.predict(table))
 
-    def test_a_stochastic_rule_sees_sorted_rows_mixed(self, client):
+    def test_a_stochastic_rule_sees_sorted_rows_mixed(self, client, monkeypatch):
+        monkeypatch.setattr(cluster, "ENTRIES_PER_SENT_BLOCK", 3300)
+        parts = [Block(X[:2500], np.arange(2500.0)), Block(X[2500:], np.arange(2500.0, ROWS))]
+        blocks = OnCluster(client, client.scatter(parts))
+        np.testing.assert_array_equal(join(list(blocks.visit())).rows, X)
+        hands = [block.target.astype(int) for block in blocks.visit(np.random.default_rng(0))]
+        np.testing.assert_array_equal(np.sort(np.concatenate(hands)), np.arange(ROWS))
+        np.testing.assert_allclose([np.bincount(labels[hand]) for hand in hands], [[250] * 3] * 8, atol=2)
         model = tw.Classifier(method="adagrad", batch_size=1, max_iter=2, tol=0).fit(
             da.from_array(X, chunks=(750, 4)), labels
         )

@@ -23,7 +23,6 @@ from thalweg.errors import InputError
 LOOPBACK = "127.0.0.1"
 ENTRIES_PER_TASK = 1 << 25  # a task's blocks must be in memory together; the others may be spilled
 ENTRIES_PER_SENT_BLOCK = 1 << 22
-STRATA = 8  # a shuffled block has rows from this many of the cluster's
 ATTEMPTS = 4
 
 
@@ -104,20 +103,14 @@ class OnCluster(Blocks):
     def visit(self, shuffler: np.random.Generator | None = None) -> Iterator[Block]:
         if self._source is not None:
             yield from self._source.visit(shuffler)
-            return
-        # The rows may be sorted by their label, so a shuffled block takes a piece from each stratum.
-        strata = 1 if shuffler is None else min(STRATA, len(self._futures))
-        pieces = np.arange(strata * len(self._futures)).reshape(strata, -1)
-        for chosen in (pieces if shuffler is None else shuffler.permuted(pieces, axis=1)).T.tolist():
-            tasks = [
-                self._client.submit(
-                    _piece, self._futures[piece // strata], piece % strata, strata, pure=False
-                )
-                for piece in chosen
-            ]
-            block = join(self._client.gather(tasks))
-            if len(block.target):
-                yield block
+        elif shuffler is None:
+            blocks = (self._client.submit(compact, each, pure=False).result() for each in self._futures)
+            yield from (block for block in blocks if len(block.target))
+        else:  # the rows may be sorted by their label, so each block takes its share of every partition
+            count, seed = 1 + self.stored // ENTRIES_PER_SENT_BLOCK, int(shuffler.integers(1 << 62))
+            for which in range(count):
+                if len((block := join(list(self.map(_dealt, which, count, seed)))).target):
+                    yield block
 
     def _submit(self, task: Callable[..., Any], job: bytes) -> list[Any]:
         """One task for each group of blocks. The job travels as bytes, which Dask doesn't look into."""
@@ -223,6 +216,8 @@ def _address() -> str:
     return get_worker().address
 
 
-def _piece(block: Block, which: int, count: int) -> Block:
-    rows = len(block.target)
-    return compact(block.part(slice(which * rows // count, (which + 1) * rows // count)))
+def _dealt(block: Block, which: int, count: int, seed: int) -> Block:
+    """One of `count` hands, each of which gets a row at random from every run of `count` rows."""
+    runs = np.arange(0, len(block.target), count)
+    rows = runs + (which + np.random.default_rng(seed).integers(count, size=len(runs))) % count
+    return block.part(rows[rows < len(block.target)])
