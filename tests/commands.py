@@ -7,7 +7,15 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
+
 from thalweg.cli import main
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    """Applies to each test file that imports it."""
+    monkeypatch.chdir(tmp_path)
 
 
 class Ran(NamedTuple):

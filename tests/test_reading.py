@@ -1,4 +1,4 @@
-"""One table, saved in many ways, gives one fit: NumPy's least squares on the numbers that it was made from."""
+"""One table, saved in many ways, gives one fit: NumPy's least squares on the numbers behind it."""
 
 import bz2
 import csv
@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
-from commands import as_text, fitted, predicted, refused, run, write
+from commands import as_text, fitted, in_empty_folder, predicted, refused, run, write  # noqa: F401
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -37,11 +37,6 @@ _matrix = np.column_stack(_columns).astype(float)
 _solution = np.linalg.lstsq(_matrix, PRICE)[0]
 SLOPE, FITTED = _solution[0], _matrix @ _solution
 NAMES = ["city", "area", "age", "garden", "sold", "price"]
-
-
-@pytest.fixture(autouse=True)
-def _in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def rows(number=str, gap="", day=date.isoformat, truth=str, city=str):
@@ -138,7 +133,6 @@ SAVED = {
     "accounts": as_text(rows(lambda number: f"(${-number:,.2f})" if number < 0 else f"${number:,.2f}")),
     "euros": as_text(rows(lambda number: german(number) + " €"), ";"),
     "reais": as_text(rows(lambda number: "R$ " + german(number)), ";"),
-    "units": as_text(rows("{}kg".format)),
     "exponents": as_text(rows("{:.9E}".format)),
     "minus signs": as_text(rows(lambda number: str(number).replace("-", "−"))),
     "empty rows": as_text([HEAD, [], *BODY[:9], [""] * 6, ["  "], *BODY[9:], [""] * 6, []]),
@@ -194,6 +188,12 @@ def test_fit_and_predict_read_the_table_however_it_was_saved(way, model):
     path = write(SAVED[way])
     assert_is_the_fit(fitted(path, "--target", "price"))
     assert np.array(predicted(model, path)["prediction"], float) == pytest.approx(FITTED)
+
+
+def test_a_unit_is_read_only_where_the_model_learned_it(model):
+    path = write(as_text(rows("{}kg".format)))
+    assert_is_the_fit(fitted(path, "--target", "price"))
+    assert "'5405.92kg' is not a number" in refused("predict", model, path)
 
 
 def test_what_is_skipped_is_said_on_standard_error_and_leaves_the_result_alone():

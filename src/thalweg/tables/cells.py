@@ -10,6 +10,7 @@ GAPS = ["", "?", "NA", "N/A", "n/a", "N/a", "NaN", "nan", "NAN", "null", "NULL",
 GAPS_AMONG_NUMBERS = [*GAPS, "na", "Na", "N.A.", "n.a.", "None", "none", "Null", ".", "-", "--", "–", "—"]
 TRUTHS = {"true": 1.0, "false": 0.0}
 _MORE_TRUTHS = TRUTHS | {"yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0, "1": 1.0, "0": 0.0}
+CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF"
 CLOCK = "h:mm"
 """The unit of times such as 18:30."""
 _CLOCK = r"^(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([AaPp][Mm])?$"
@@ -77,11 +78,8 @@ def to_numbers(text: pl.Series, unit: str = "") -> pl.Series:
     numbers = text.cast(pl.Float64, strict=False)
     if numbers.null_count() == text.null_count():
         return numbers
-    bare = (
-        text.str.replace(rf"^([-+−(]?){pl.escape_regex(unit)} *| ?{pl.escape_regex(unit)}$", "${1}")
-        if unit
-        else text
-    )
+    sign = pl.escape_regex(unit or _currency_of(text))
+    bare = text.str.replace(rf"^([-+−(]?){sign} *| ?{sign}$", "${1}") if sign else text
     bare = bare.str.replace(r"^ *-$", "0")  # an accountant's $ -
     bare = bare.str.replace_all("−", "-", literal=True).str.replace(r"^\((.+)\)$|^(.*\d)-$", "-${1}${2}")
     bare = bare.str.replace_all("[, '’]", "").zip_with(bare.str.contains(_GROUPED), bare)
@@ -92,6 +90,12 @@ def to_numbers(text: pl.Series, unit: str = "") -> pl.Series:
     return (dressed / 100).zip_with(
         numbers.is_null(), numbers.set((numbers.abs() > 1).fill_null(False), None)
     )
+
+
+def _currency_of(text: pl.Series) -> str:
+    """A spreadsheet shows the same numbers with or without it. Two currencies are not the same."""
+    signs = text.str.extract(f"({CURRENCY})").drop_nulls().unique()
+    return signs[0] if len(signs) == 1 else ""
 
 
 def to_hours(text: pl.Series) -> pl.Series:
@@ -105,10 +109,9 @@ def to_hours(text: pl.Series) -> pl.Series:
 def unit_of(text: pl.Series) -> str:
     """The sign before, or the word after, most of these numbers: `$`, `%` or `kg`. Otherwise nothing."""
     number = r"[-+−]?[\d.,' ]*\d"
-    before = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF"
     after = r" ?([%\p{Sc}]|°[CF]?)| (\pL\S*)|([a-z]{2,4}|[KMGT]B|[kMG]?Hz|m2)"
     parts = text.str.extract_groups(
-        rf"^[-+−(]?({before}) *{number}\)?$|^{number}(?:{after})$"
+        rf"^[-+−(]?({CURRENCY}) *{number}\)?$|^{number}(?:{after})$"
     ).struct.unnest()
     units = parts.select(pl.coalesce(pl.all())).to_series().drop_nulls()
     if units.is_empty():

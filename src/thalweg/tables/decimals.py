@@ -5,12 +5,13 @@ from collections.abc import Collection
 import polars as pl
 
 from thalweg.errors import InputError
+from thalweg.tables.cells import CURRENCY
 
 
 def _number(mark: str, group: str) -> str:
-    whole = rf"(?:\d*|[1-9]\d{{0,2}}(?:[{group}'’\s]\d{{3}})+)"
-    before, after = r"(?:[-+−(\s]|[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF)*", r"(?:[-)%\p{Sc}\s]*|\s?[\pL°]\S*\s*)"
-    return rf"^{before}{whole}(?:[{mark}]\d+)?(?:[eE][-+]?\d+)?{after}$"
+    whole, fraction = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}'’\s]\d{{3}})+)", rf"(?:[{mark}]\d+)"
+    before, after = rf"(?:[-+−(\s]|{CURRENCY})*", r"(?:[-)%\p{Sc}\s]*|\s?[\pL°][^\s.,]*\.?\s*)"
+    return rf"^{before}(?:{whole}{fraction}?|{fraction})(?:[eE][-+]?\d+)?{after}$"
 
 
 _WITH_COMMA, _WITH_POINT = _number(",", "."), _number(".", ",")

@@ -39,7 +39,7 @@ def measure_in(name: str, counts: pl.DataFrame, order: str | None) -> Number | N
     # Times that are few say more as levels, since a day is a cycle.
     if len(text) > min(100, max(FEW, weight.sum() / 2)) and cells.to_hours(text).null_count() < len(text) / 2:
         return Number(name, unit=cells.CLOCK)
-    if 2 * text.str.contains(r"\d[-/. 年T]|[-/. ]\d|^\d\d[A-Z]{3}\d").sum() > len(text):
+    if 2 * text.str.contains(r"\d[-/. 年T]|[-/. ]\d|^\d\d\pL{3}\d").sum() > len(text):
         readable = dates.to_days(text, "dmy").is_not_null() | dates.to_days(text, "mdy").is_not_null()
         if _mostly(text, weight, readable):
             return Date(name, order=order or dates.settle_order(text, f"column {name!r}"))

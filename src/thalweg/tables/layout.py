@@ -48,7 +48,7 @@ def find_layout(lines: list[str], options: ReadOptions, origin: str) -> Layout:
     lines = lines[skip : skip + LINES]
     if not any(line.strip() for line in lines):
         raise InputError(f"{origin} is empty")
-    separator = separator or _separator(lines)
+    separator = separator or _separator(lines, options.named)
     records = list(_records(lines, separator))
     if not records:
         raise InputError(f"{origin} has no rows")
@@ -94,8 +94,11 @@ def _usual_width(records: list[Record]) -> tuple[int, float]:
     return width, widths[width] / max(1, len(records))
 
 
-def _separator(lines: list[str]) -> str:
+def _separator(lines: list[str], name: str | None) -> str:
     filled = [line for line in lines if line.strip()]
+    top, *below = (line.strip('" ').casefold() for line in filled[:10])
+    if name and top == name.casefold() and not any(top in line for line in below if len(top) > 2):
+        return NO_SEPARATOR  # one column, whose cells may have spaces in them
     one_name = re.fullmatch(r"[^,;\t|]+" if " " not in "".join(filled[1:]) else r"[^,;\t| ]+", filled[0])
     if one_name and len(filled) > 1 and all(map(_is_figure, filled[1:])):
         return NO_SEPARATOR  # one column, whose commas are in its numbers
@@ -128,15 +131,19 @@ def _header_and_first_row(
     records: list[Record], width: int, options: ReadOptions
 ) -> tuple[Record | None, int]:
     numeric = _numeric_columns(records, width)
-    data = (at for at, record in enumerate(records) if _is_data(record.cells, numeric, width))
-    first_data = next(data, len(records))
+    data = [at for at, record in enumerate(records) if _is_data(record.cells, numeric, width)]
+    # A line with little in it, such as `Exported,2024-01-05,,,,`, is data only below the header.
+    first_data = next(
+        (at for at in data if 2 * records[at].cells.count("") <= width), [*data, len(records)][0]
+    )
     # The header is the first line with a name for each column, or else with the most. Titles have fewer.
-    above = range(min(first_data, 1 if options.skip is not None else 40 if numeric else 10))
+    top = range(min(first_data, 1 if options.skip is not None else 40 if numeric else 10))
+    above = [at for at in top if at not in data]
     at = max(above, key=lambda at: _rank(records[at].cells, width), default=0)
     names = _count_names(records[at].cells, width) if above else 0
     named = 2 * names >= len(numeric) if numeric else not _recurs(records[at], records[at + 1 :])
-    if not (names and named) and options.skip is None and first_data < len(records):
-        at = first_data
+    if not (names and named) and options.skip is None and data:
+        at = data[0]
     headed = bool(names and named) or _counts_columns(records[at].cells)
     # Where that line lacks the name that the user gave, the one that has it is the header.
     reach = range(min(first_data + (not headed), len(records), 40) if options.skip is None else 1)
@@ -221,7 +228,9 @@ def _names(header: Record | None, body: list[Record], width: int, origin: str) -
             names[-1] = ""
     else:
         names = [" ".join(cell.split()) for cell in header.cells]
-        names[0] = names[0].removeprefix("# ")
+        names[0] = names[0].removeprefix("# ")  # as NumPy writes a header
+        if names[0] == "#" and len(names) > width:
+            del names[0]
         if len(names) == width - 1 and not is_empty(width - 1):  # R writes no name over its row names
             names.insert(0, "")
         while len(names) > width and not names[-1]:
