@@ -188,8 +188,19 @@ def test_an_exact_fit_is_exact(seed):
 
 def test_nearly_dependent_columns_are_not_dependent(seed):
     case = problem("squared", seed)
-    X = np.column_stack([case.X, case.X[:, 2] + 1e-10 * case.y])
+    X = np.column_stack([case.X, case.X[:, 2] + 1e-9 * case.y])
     assert case.fit(X).score(X, case.y) > 1 - 1e-6
+
+
+def test_a_loss_that_is_mere_rounding_ends_the_descent_soon(seed):
+    """Coefficients of 1e10 leave each prediction six digits, so the optimum can't be confirmed to 1e-6."""
+    case = problem("squared", seed)
+    X = np.column_stack([case.X, case.X[:, 2] + 1e-10 * case.y])
+    with warnings.catch_warnings(action="ignore"):
+        model = case.fit(X)
+    assert model.score(X, case.y) > 1 - 1e-6
+    assert model.run_.verdict in ("converged", "stalled")
+    assert model.run_.nit < 200
 
 
 def test_of_equally_good_answers_the_least_is_given(seed):

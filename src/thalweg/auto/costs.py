@@ -160,7 +160,7 @@ class Costs:
 
     def _sampled(self, kind: str, layout: Layout, row: float, parameters: int, fixed: float) -> Plan:
         """Enough rows to see every parameter well, and more while they cost less than half a pass."""
-        row += self._per_row + self._loss
+        row += self._per_row + self._loss + 20  # picking a row and copying it
         rows = max((12 if kind == "joint" else 30) * parameters, self.one_pass / 2 / row, 2e6 / row)
         share = max(rows / self._rows, 8 / self._rarest(layout.columns))
         if (

@@ -86,7 +86,9 @@ class Exact:
             # A direction may only seem to curve because rounding mixed known ones into it.
             mixed_in = self.solve(product)
             real = seen & (np.einsum("ij,ij->j", mixed_in, product) < 1e-2 * curvature)
-            real &= curvature > 1e-6 * curvature[seen][-1]
+            # Rounding in the steepest one's sums spills into the others, which wait for the next round.
+            top = curvature[seen][-1]
+            real &= curvature >= min(top, max(1e-6 * top, 1e-12 * top**0.5))
             doubts -= mixed_in
             self._flat = np.hstack([self._flat, doubts[:, real] / np.sqrt(curvature[real])])
             doubts = doubts[:, ~real]

@@ -59,6 +59,7 @@ class Newton:
     def steps(self, point: Point, proof: Proof, budget: int, polishes: bool) -> Iterator[Point]:
         """The best point after each step, until `proof` settles the matter or no step gains."""
         best, measure, spare, last_slope = point, False, POLISHING_STEPS * polishes, -np.inf
+        headway = _Headway()
         while True:
             step = self._steering.step(self._objective, point, measure)
             fresh, self.promise = measure or step.measured_at is point.theta, abs(step.slope) / 2
@@ -67,7 +68,7 @@ class Newton:
             if measure and not proven:
                 continue
             spare -= proven
-            if not budget or proof.unbounded(best.loss):
+            if not budget or proof.unbounded(best.loss) or headway.is_lost(point, step):
                 return
             if proven and _is_last(point, step, last_slope):
                 yield point._replace(theta=point.theta + step.direction)
@@ -76,7 +77,7 @@ class Newton:
                 return
             blurred = proven or _blurring(point) > proof.tol * point.loss / 2
             if blurred and self._has_outgrown_blur(point, step):
-                point = self._sharpen(point, step)
+                point, headway = self._sharpen(point, step), _Headway()
             elif new := self._search(point, step):
                 point = new
             elif proven or fresh:
@@ -132,6 +133,20 @@ class Newton:
         self._steering.forget()
         ahead = self.at(reached if before is None else reached + (reached - before) / SHARPEN)
         return ahead if ahead.value < stay.value else stay
+
+
+class _Headway:
+    """Where rounding drowns the loss, steps go on being taken but neither it nor the slope falls."""
+
+    def __init__(self) -> None:
+        self._value, self._promise, self._idle = np.inf, np.inf, 0
+
+    def is_lost(self, point: Point, step: Step) -> bool:
+        self._idle += 1
+        if point.value < self._value * (1 - 1e-12) or -step.slope < self._promise / 2:
+            self._value, self._promise = min(self._value, point.value), min(self._promise, -step.slope)
+            self._idle = 0
+        return self._idle > 50
 
 
 def _is_last(point: Point, step: Step, last_slope: float) -> bool:

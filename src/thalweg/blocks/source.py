@@ -44,11 +44,14 @@ class Blocks(ABC):
 def sample_of(block: Block, share: float) -> list[Block]:
     """One row from each stretch of 1 / `share`, as a copy, so that a sorted file is sampled evenly."""
     count = min(len(block.target), round(len(block.target) * share + 0.49))
-    edges = np.arange(count + 1) * len(block.target) // max(count, 1)
-    # Multiples of the golden ratio fall in step with no period that the rows may have.
-    within = np.arange(count) * 0.6180339887498949
-    within -= np.floor(within)
-    return [block.part(edges[:-1] + (within * np.diff(edges)).astype(np.int64))]
+    stretch = len(block.target) // max(count, 1)
+    picked = np.arange(count, dtype=np.uint64)
+    # Multiples of the golden ratio, as 32-bit fractions, fall in step with no period that the rows may have.
+    within = (picked * 0x9E3779B9 & 0xFFFFFFFF) * stretch >> 32
+    picked *= len(block.target)
+    picked //= max(count, 1)
+    picked += within
+    return [block.part(picked.view(np.int64))]
 
 
 def add(total: Any, more: Any) -> Any:
