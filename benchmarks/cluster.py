@@ -17,7 +17,7 @@ from dask_glm.families import Logistic
 from distributed import wait
 
 import thalweg as tw
-from thalweg.blocks.cluster import connect
+from thalweg.blocks.connection import connect
 
 PROBLEMS = {"tall": (2_000_000, 20, 0.5), "correlated": (400_000, 100, 0.9)}
 PATIENCE = 6  # seconds, after which a solver that is not there yet is given up

@@ -11,13 +11,14 @@ import scipy.sparse
 
 import thalweg as tw
 from thalweg.blocks import cluster
-from thalweg.blocks.cluster import OnCluster, connect
+from thalweg.blocks.cluster import OnCluster
+from thalweg.blocks.connection import connect
 from thalweg.blocks.disk import OnDisk
 from thalweg.blocks.memory import InMemory
 from thalweg.blocks.rows import Block, as_rows, join
 from thalweg.blocks.scratch import Scratch
 from thalweg.descent.settings import Settings
-from thalweg.model import streams
+from thalweg.model import learning
 from thalweg.model.fit import fit_linear
 from thalweg.model.options import Options
 
@@ -47,7 +48,7 @@ def assert_same_optimum(model, reference):
 
 
 def test_a_lazy_frame_is_streamed_through_the_disk(tmp_path, monkeypatch):
-    monkeypatch.setattr(streams, "default_memory", lambda: 200_000)
+    monkeypatch.setattr(learning, "default_memory", lambda: 200_000)
     pl.DataFrame(table.to_dict("list")).write_parquet(tmp_path / "rows.parquet", row_group_size=500)
     lazy, reference = pl.scan_parquet(tmp_path / "rows.parquet"), tw.Classifier().fit(table, "kind", "w")
     model = tw.Classifier().fit(lazy, "kind", "w")

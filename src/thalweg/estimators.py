@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -12,7 +11,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from thalweg.blocks.memory import InMemory
 from thalweg.blocks.threads import thread_count
 from thalweg.descent.history import History
 from thalweg.descent.rules import Rule
@@ -22,13 +20,16 @@ from thalweg.errors import InputError, require, unknown
 from thalweg.kernels.losses import LOSSES
 from thalweg.model import saving
 from thalweg.model.arrays import as_array, is_a, shaped
-from thalweg.model.examples import Examples, block_of, check_width, learn, linear_predictions, starting_point
+from thalweg.model.examples import Examples, block_of, check_width
 from thalweg.model.fit import PassState, partial_fit_linear
 from thalweg.model.labels import encode_labels
+from thalweg.model.learning import learn_schema, training_blocks
 from thalweg.model.model import Model, Schema
 from thalweg.model.options import Options
 from thalweg.model.partitions import comes_in_parts
-from thalweg.model.streams import predicted_in_parts, training_blocks
+from thalweg.model.parts import LocalParts
+from thalweg.model.predicting import Finish, linear_predictions, predicted_in_parts
+from thalweg.model.starts import starting_point
 from thalweg.model.training import finished, fit_model
 
 _DESCENT = [field.name for field in fields(Settings)]
@@ -74,12 +75,7 @@ class _Linear(BaseEstimator):
         """
         options, threads = self._options(), thread_count(self.n_jobs)
         examples = self._examples(X, y, sample_weight, offset)
-        with ExitStack() as stack:
-            if comes_in_parts(X):
-                blocks, schema = stack.enter_context(training_blocks(examples, self._classifies, threads))
-            else:
-                block, schema = learn(examples.checked(self._classifies), self._classifies)
-                blocks = InMemory(block, threads)
+        with training_blocks(examples, self._classifies, threads) as (blocks, schema):
             earlier = self._fitted() if self.warm_start and self.__sklearn_is_fitted__() else None
             start = starting_point(schema, blocks.width, coef_init, intercept_init, earlier)
             self._adopt(*fit_model(blocks, replace(schema, target=_name_of(y)), options, start))
@@ -131,7 +127,8 @@ class _Linear(BaseEstimator):
             block, state, start = block_of(checked, model), self._state, (model.coef, model.intercept)
             check_width(block.rows, model)
         else:
-            (block, schema), state, start = learn(checked, self._classifies, classes), None, None
+            schema = learn_schema(LocalParts.one(checked), classes)
+            block, state, start = block_of(checked, schema), None, None
             schema.target = _name_of(examples.y)
         fit, state = partial_fit_linear(block, options, schema.class_count, state, start)
         self._adopt(*finished(fit, options, schema), state)
@@ -172,7 +169,7 @@ class _Linear(BaseEstimator):
         except AttributeError:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet. Call fit first") from None
 
-    def _predicted(self, finish: Callable[[Model, np.ndarray], np.ndarray], X: Any, offset: Any) -> Any:
+    def _predicted(self, finish: Finish, X: Any, offset: Any) -> Any:
         model = self._fitted()
         if type(X) is np.ndarray:  # NumPy's own product needs no count of threads
             return finish(model, linear_predictions(model, X, offset))

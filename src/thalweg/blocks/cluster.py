@@ -1,11 +1,9 @@
 """Rows that stay on the workers of a Dask cluster. A pass sends them a vector and gets one back from each."""
 
-import logging
 import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from functools import reduce
 from itertools import cycle, islice
@@ -17,39 +15,11 @@ from thalweg.blocks.disk import compact
 from thalweg.blocks.memory import split
 from thalweg.blocks.rows import Block, join, shape, stored
 from thalweg.blocks.source import Blocks, Result, add
-from thalweg.blocks.threads import thread_count
 from thalweg.errors import InputError
 
-LOOPBACK = "127.0.0.1"
 ENTRIES_PER_TASK = 1 << 25  # a task's blocks must be in memory together; the others may be spilled
 ENTRIES_PER_SENT_BLOCK = 1 << 22
 ATTEMPTS = 4
-
-
-@contextmanager
-def connect(address: str, n_jobs: int | None = None) -> Iterator[Any]:
-    """A client of the scheduler at `address`. `"local"` starts workers that only this machine can reach."""
-    try:
-        from distributed import Client, LocalCluster
-    except ImportError:
-        raise InputError("a cluster needs Dask: install thalweg[dask]") from None
-    with ExitStack() as stack:
-        scheduler = address
-        if address == "local":
-            cluster = LocalCluster(
-                n_workers=thread_count(n_jobs),
-                threads_per_worker=1,
-                host=LOOPBACK,
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},  # its health check takes a port
-                silence_logs=logging.CRITICAL,
-            )
-            scheduler = stack.enter_context(cluster)
-        try:
-            client = stack.enter_context(Client(scheduler, timeout=10))
-        except (OSError, ValueError) as error:
-            raise InputError(f"can't reach a Dask scheduler at {address!r}: {error}") from None
-        yield client
 
 
 class OnCluster(Blocks):

@@ -79,13 +79,14 @@ def run(args: Namespace) -> int:
     _check(args)
     with ExitStack() as opened:
         with Bar() as bar:
+            from thalweg.blocks.connection import connect
+
+            client = opened.enter_context(connect(args.cluster, args.n_jobs)) if args.cluster else None
             data = opened.enter_context(load_table(args, args.files, bar))
             from thalweg.cli.summary import Summary
             from thalweg.model.training import train
 
-            result = train(
-                data, args.model, args.resume, args.cluster, args.n_jobs, bar if bar.shown else None
-            )
+            result = train(data, args.model, args.resume, client, bar if bar.shown else None)
         summary = Summary(data, result.model, result.run, result.metrics)
         if args.coefficients:
             from thalweg.model.saving import replacing

@@ -1,6 +1,6 @@
 """Class labels of any type as positions in the sorted list of classes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,14 @@ MOST_CLASSES = 10_000
 MOST_TABULATED = 1 << 16
 
 
-def encode_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct labels in order, and each row's position among them as float64."""
+class Labels(NamedTuple):
+    distinct: np.ndarray
+    """In order."""
+    positions: np.ndarray
+    """Each row's among them, as float64."""
+
+
+def encode_labels(labels: np.ndarray) -> Labels:
     if labels.dtype.kind == "O":
         return _encode_objects(labels)
     if labels.dtype.kind in "biuf" and len(labels):
@@ -23,14 +29,14 @@ def encode_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     elif labels.dtype.kind in "Mm" and np.isnat(labels).any():
         raise _gap(labels, int(np.isnat(labels).argmax()))
     classes = np.unique(labels)
-    return classes, np.searchsorted(classes, labels).astype(float)
+    return Labels(classes, np.searchsorted(classes, labels).astype(float))
 
 
-def _encode_few_numbers(labels: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+def _encode_few_numbers(labels: np.ndarray, ends: np.ndarray) -> Labels | None:
     """Two values, or small whole numbers, need no sort."""
     second = labels == ends[1]
     if np.count_nonzero(second) + np.count_nonzero(labels == ends[0]) == len(labels):
-        return ends, second.astype(float)
+        return Labels(ends, second.astype(float))
     low, high = ends.tolist()
     if max(-low, high) >= MOST_TABULATED:
         return None
@@ -40,10 +46,12 @@ def _encode_few_numbers(labels: np.ndarray, ends: np.ndarray) -> tuple[np.ndarra
     low = min(int(low), 0)
     whole = whole - low if low else whole
     present = np.bincount(whole) > 0
-    return (np.flatnonzero(present) + low).astype(labels.dtype), (np.cumsum(present) - 1.0).take(whole)
+    return Labels(
+        (np.flatnonzero(present) + low).astype(labels.dtype), (np.cumsum(present) - 1.0).take(whole)
+    )
 
 
-def _encode_objects(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _encode_objects(labels: np.ndarray) -> Labels:
     values = labels.tolist()
     try:
         distinct = set(values)
@@ -53,7 +61,7 @@ def _encode_objects(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     except TypeError:
         kinds = ", ".join(sorted({type(value).__name__ for value in values}))
         raise InputError(f"Unknown label type: y must hold only text or only numbers, not {kinds}") from None
-    return np.fromiter(order, object), np.fromiter(map(order.__getitem__, values), float, len(values))
+    return Labels(np.fromiter(order, object), np.fromiter(map(order.__getitem__, values), float, len(values)))
 
 
 def _is_gap(label: Any) -> bool:
@@ -66,21 +74,21 @@ def _gap(labels: np.ndarray, row: int) -> InputError:
     return InputError(f"y is {labels[row]} at row {row}, which is no class. Drop the rows without a label")
 
 
-def weighty(classes: np.ndarray, positions: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+def weighty(labels: Labels, weight: np.ndarray | None) -> np.ndarray:
     """The classes that have any weight, since a weight of 0 equals no row."""
+    classes, positions = labels
     if weight is None or weight.all():
         return classes
     return classes[np.bincount(positions.astype(np.intp), weight, len(classes)) > 0]
 
 
-def reposition(
-    own: np.ndarray, positions: np.ndarray, classes: np.ndarray, weight: np.ndarray | None
-) -> np.ndarray:
-    """Positions among the labels `own` as positions among `classes`."""
+def reposition(labels: Labels, classes: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """Each row's position among `classes`."""
+    own, positions = labels
     if np.array_equal(own, classes):
         return positions
     order = {label: position for position, label in enumerate(classes)}
-    for label in weighty(own, positions, weight):
+    for label in weighty(labels, weight):
         if label not in order:
             raise InputError(
                 f"y has the label {_listed([label])}, which is none of the classes {_listed(classes)}"

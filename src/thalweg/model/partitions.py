@@ -8,15 +8,13 @@ import numpy as np
 from thalweg.model import arrays
 from thalweg.model.examples import Examples
 
-Part = tuple[Examples, str]  # with where it lies, for messages
-
 
 def comes_in_parts(X: Any) -> bool:
     return is_dask(X) or arrays.is_a(X, "polars", "LazyFrame")
 
 
-def batches(examples: Examples) -> Iterator[Part]:
-    """A LazyFrame's batches, each with its share of the columns that were passed beside it."""
+def batches(examples: Examples) -> Iterator[tuple[Examples, str]]:
+    """A LazyFrame's batches, each with its share of the columns that were passed beside it, and its place."""
     beside = [each.collect() if comes_in_parts(each) else each for each in examples[1:]]
     beside = [each if _same_for_all(each) else arrays.as_array(each, "a column") for each in beside]
     first = 0
@@ -39,13 +37,11 @@ def delayed_parts(examples: Examples) -> list[Any]:
         X = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
     pieces = _pieces(X)
     beside = [_aligned(each, name, X) for name, each in zip(Examples._fields[1:], examples[1:], strict=True)]
-    return [
-        dask.delayed(_part)(number, *part) for number, part in enumerate(zip(pieces, *beside, strict=True))
-    ]
+    return [dask.delayed(_part)(*part) for part in zip(pieces, *beside, strict=True)]
 
 
-def _part(number: int, *columns: Any) -> Part:
-    return Examples(*columns), f"in partition {number}: "
+def _part(*columns: Any) -> Examples:
+    return Examples(*columns)  # Dask would look into a named tuple that it is given
 
 
 def _aligned(column: Any, name: str, X: Any) -> list[Any]:

@@ -1,10 +1,11 @@
 """From blocks of rows to a Model. For a loaded table, also the checkpoints, the cluster and the scores."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from thalweg.blocks.cluster import OnCluster
 from thalweg.blocks.source import Blocks
 from thalweg.descent.run import Progress, Run, Verdict
 from thalweg.model.checkpoint import Checkpoint
@@ -44,8 +45,7 @@ def train(
     data: "Dataset",
     model_path: str | None = None,
     resume: bool = False,
-    cluster: str | None = None,
-    n_jobs: int | None = None,
+    client: Any = None,
     watch: Callable[..., None] | None = None,
 ) -> Trained:
     """`watch` is told the phase, the rows visited so far, None for the share that is done, and the loss."""
@@ -59,24 +59,21 @@ def train(
         tell("fitting", progress.nit * data.blocks.rows, None, progress.loss)
 
     descent = replace(data.options.descent, callback=see if checkpoint or watch else None)
-    with ExitStack() as connected:
-        blocks = data.blocks
-        if cluster is not None:
-            from thalweg.blocks.cluster import OnCluster, connect
-
-            tell("sending the rows to the cluster", 0, None)
-            blocks = OnCluster.of(connected.enter_context(connect(cluster, n_jobs)), blocks)
-        tell("fitting", 0, None)
-        model, run = fit_model(blocks, data.schema, replace(data.options, descent=descent), start)
-        saved_in = checkpoint.finish(model) if checkpoint else None
-        parts = {name: part for name, part in (("train", blocks), ("test", data.test)) if part}
-        if run.verdict == Verdict.STOPPED and any(
-            part.costly or part.stored * model.outputs > MOST_ENTRIES_AFTER_STOP for part in parts.values()
-        ):
-            parts = {}
-        tell("scoring", 0, None)
-        metrics = {}
-        with suppress(KeyboardInterrupt):  # the model is still worth showing
-            for name, part in parts.items():
-                metrics[name] = part.total(score_block, model).metrics()
+    blocks = data.blocks
+    if client is not None:
+        tell("sending the rows to the cluster", 0, None)
+        blocks = OnCluster.of(client, blocks)
+    tell("fitting", 0, None)
+    model, run = fit_model(blocks, data.schema, replace(data.options, descent=descent), start)
+    saved_in = checkpoint.finish(model) if checkpoint else None
+    parts = {name: part for name, part in (("train", blocks), ("test", data.test)) if part}
+    if run.verdict == Verdict.STOPPED and any(
+        part.costly or part.stored * model.outputs > MOST_ENTRIES_AFTER_STOP for part in parts.values()
+    ):
+        parts = {}
+    tell("scoring", 0, None)
+    metrics = {}
+    with suppress(KeyboardInterrupt):  # the model is still worth showing
+        for name, part in parts.items():
+            metrics[name] = part.total(score_block, model).metrics()
     return Trained(model, run, metrics, saved_in)

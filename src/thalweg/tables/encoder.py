@@ -11,12 +11,10 @@ import polars as pl
 
 from thalweg.blocks.rows import Coded, Csr, Rows
 from thalweg.errors import InputError
-from thalweg.tables.chunk import ROW, Chunk, Names
+from thalweg.tables.chunk import Chunk, Names
 from thalweg.tables.features import KINDS, Category, Feature, Ignored, Sparse
 from thalweg.tables.layout import MOST_COLUMNS
 from thalweg.tables.survey import Passes, Survey, Wishes
-
-TARGET = "\x1ftarget"
 
 
 class Encoder:
@@ -26,39 +24,6 @@ class Encoder:
         """What was done with each column, also those that were left out."""
         self.inputs = [feature.column for feature in features if not isinstance(feature, Ignored)]
         self.categories = [feature.column for feature in features if isinstance(feature, Category)]
-
-    @classmethod
-    def learn(
-        cls,
-        frame: pl.DataFrame | pl.LazyFrame,
-        weight: np.ndarray | None = None,
-        keep_numbers: bool = False,
-        target: np.ndarray | None = None,
-    ) -> "Encoder":
-        """The encoder for all of a frame's columns. A lazy frame is read a chunk at a time.
-
-        With `keep_numbers`, every numeric column has one coefficient, in the frame's order. The `target`
-        only tells rows apart, so that a category isn't taken for an identifier.
-        """
-        schema = frame.collect_schema()
-        categories = {
-            name: "category" for name, dtype in schema.items() if isinstance(dtype, pl.Categorical | pl.Enum)
-        }
-
-        def passes() -> Any:
-            first = 0
-            for part in [frame] if isinstance(frame, pl.DataFrame) else frame.collect_batches():
-                rows = slice(first, first := first + part.height)
-                if target is not None:
-                    part = part.with_columns(pl.Series(TARGET, target[rows]))
-                if weight is None and not rows.start:
-                    yield Chunk(part)
-                else:
-                    share = None if weight is None else weight[rows]
-                    chunk = Chunk(part.with_row_index(ROW, rows.start), weight=share)
-                    yield chunk if share is None else chunk.where(share > 0)
-
-        return cls.from_passes(passes, schema.names(), Wishes(categories, keep_numbers=keep_numbers))
 
     @classmethod
     def from_passes(cls, passes: Passes, columns: Sequence[str], wishes: Wishes) -> "Encoder":
