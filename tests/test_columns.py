@@ -33,6 +33,8 @@ def predictions(columns):
     [
         ("id", AT + 1001, "left out: an identifier"),
         ("CustomerID", AT * 7919 % 10007, "left out: an identifier"),
+        ("order_id", [*AT[:-1] + 1001, "C1021"], "left out: an identifier or free text"),
+        ("c", [f"{date(2001 + at // 12, at % 12 + 1, 1):%b-%y}" for at in AT], "date: trend, month"),
         ("No.", AT + 1, "left out: an identifier"),
         ("name", [f"person {at}" for at in AT], "left out: an identifier or free text"),
         ("key", [f"{at * 2654435761:x}-a" for at in AT], "left out: an identifier or free text"),
@@ -159,6 +161,11 @@ def test_a_typo_is_an_error_that_names_file_row_column_and_value(column, typo, r
         assert "holds dates" in message
     else:
         assert "table.csv, row 9, column 'c'" in message and typo in message
+
+
+def test_a_rare_word_among_a_few_numbers_is_a_typo_even_if_it_comes_twice():
+    path = write({"c": [1, 2, 3] * 99 + ["three"] * 2, "y": range(299)})
+    assert "row 299, column 'c': 'three'" in refused("fit", path, "--target", "y")
 
 
 def test_each_remedy_for_a_typo_works():

@@ -47,7 +47,7 @@ Chunks = Iterable[Chunk]
 
 
 class Names:
-    """Finds a column by its exact name, or else by one that differs only in case or spacing."""
+    """Finds a column by its exact name, or else by one that differs only in case, spaces or underscores."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names, self._exact = names, set(names)
@@ -91,7 +91,7 @@ def listed(items: Sequence[object], most: int = 20) -> str:
 
 
 def _loosely(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def ahead(items: Iterator[Item]) -> Iterator[Item]:

@@ -5,6 +5,7 @@ length, go through Python's `csv`, because Polars would fill a short row with ga
 """
 
 import csv
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain, pairwise
@@ -26,9 +27,11 @@ SAMPLE = 1 << 17
 
 class Delimited:
     def __init__(self, lines: list[str], pieces: Pieces, options: ReadOptions, origin: str) -> None:
-        self.separator, self.names, self.headed, self._before, self.notes = find_layout(
-            lines, options, origin
-        )
+        layout = find_layout(lines, options, origin)
+        self.separator, self.names, header, self._before, self.notes = layout
+        self.headed = header is not None
+        self._repeat = header if header and len(self.names) > 1 and any(map(str.isalpha, header)) else ""
+        """The header's line, unless a row of data could be the same."""
         self._pieces, self._origin = pieces, origin
         self._decimal = DecimalMark(options.decimal, self.separator, origin)
         self._numeric: dict[str, str] | None = None
@@ -37,13 +40,7 @@ class Delimited:
     def frames(self, request: Request) -> Iterator[pl.DataFrame]:
         row, self._numeric = self._before + 1, None
         for text, following in pairwise(chain(ahead(self._pieces(self._before)), [""])):
-            if not following:
-                text, footer = without_footer(text.rstrip("\n") + "\n", self.separator, len(self.names))
-                for line in footer:
-                    self._note(f"skipped a line below the table: {line[:50]!r}")
-            if spaces := SPACES.get(self.separator):
-                lines = pl.Series([text]).str.replace_all(r"(?m)^[ \t]+|[ \t]+$", "")
-                text = lines.str.replace_all(spaces, self.separator)[0]
+            text = self._only_rows(text, last=not following)
             if self._numeric is None and len(text) > SAMPLE:
                 with suppress(InputError):  # the sample may end inside a cell
                     sample = text[: text.find("\n", SAMPLE) + 1]
@@ -56,6 +53,21 @@ class Delimited:
                     self._note(f"skipped row {frame[ROW][-1]}, which holds the sums of the columns")
                     frame = frame[:-1]
                 yield frame
+
+    def _only_rows(self, text: str, last: bool) -> str:
+        """A piece without what is no row, and with one separator between cells. Its lines keep their places."""
+        if last:
+            text, footer = without_footer(text.rstrip("\n") + "\n", self.separator, len(self.names))
+            for line in footer:
+                self._note(f"skipped a line below the table: {line[:50]!r}")
+        if self._repeat and self._repeat in text:  # as in files joined by `cat`
+            text, count = re.subn(f"(?m)^\ufeff?{re.escape(self._repeat)}$", "", text)
+            if count:
+                self._note("skipped repeats of the header")
+        if spaces := SPACES.get(self.separator):
+            lines = pl.Series([text]).str.replace_all(r"(?m)^[ \t]+|[ \t]+$", "")
+            text = lines.str.replace_all(spaces, self.separator)[0]
+        return text
 
     def _note(self, note: str) -> None:
         self.notes += [note] * (note not in self.notes)  # a file may be read twice

@@ -114,15 +114,14 @@ class File:
 
 
 def _with_gaps(column: pl.Series, words: list[str]) -> pl.Series:
-    numbers = cells.to_numbers(pl.Series(words).str.replace(r"^(-?\d+),(\d\d?)$", "${1}.${2}")).drop_nulls()
+    with_points = pl.Series(words).str.replace(r"^(-?\d+),(\d\d?)$", "${1}.${2}")
+    numbers = cells.to_numbers(with_points).drop_nulls().to_list()
     if column.dtype.is_numeric():
-        gap = column.cast(pl.Float64).is_in(numbers.to_list())
+        gap = column.cast(pl.Float64).is_in(numbers)
     elif cells.is_text(column):
-        column = column.cast(pl.String)
-        text = column.str.strip_chars()
-        gap = text.is_in(words) | text.cast(pl.Float64, strict=False).is_in(numbers.to_list()).fill_null(
-            False
-        )
+        text, positions = cells.distinct(column)
+        text = text.str.strip_chars()
+        gap = (text.is_in(words) | cells.to_numbers(text).is_in(numbers)).gather(positions)
     else:
         return column
-    return column.zip_with(~gap, column.clear(1))
+    return column.zip_with(~gap.fill_null(False), column.clear(1))

@@ -37,7 +37,7 @@ def measure_in(name: str, counts: pl.DataFrame, order: str | None) -> Number | N
     if _mostly(text, weight, cells.to_numbers(text, unit).is_not_null()):
         return Number(name, unit=unit)
     # Times that are few say more as levels, since a day is a cycle.
-    if len(text) > min(100, max(FEW, weight.sum() / 2)) and cells.to_hours(text).null_count() < len(text) / 2:
+    if (len(text) > 100 or mostly_distinct(counts)) and cells.to_hours(text).null_count() < len(text) / 2:
         return Number(name, unit=cells.CLOCK)
     if 2 * text.str.contains(r"\d[-/. 年T]|[-/. ]\d|^\d\d\pL{3}\d").sum() > len(text):
         readable = dates.to_days(text, "dmy").is_not_null() | dates.to_days(text, "mdy").is_not_null()
@@ -52,8 +52,8 @@ def _mostly(text: pl.Series, weight: np.ndarray, readable: pl.Series) -> bool:
     if words.is_empty():
         return True
     if len(text) <= MOST_CODES:
-        # Among a few codes, a band such as 3+ is one too. So is a word that recurs, unless it is like 1O.
-        recurs = weight[~readable.to_numpy()] >= 2 * min(1, weight.min())
+        # Among a few codes, a band such as 3+ is one too. So is a common word, unless it is like 1O.
+        recurs = weight[~readable.to_numpy()] >= max(2 * min(1, weight.min()), weight.sum() / 50)
         like_number = words.str.contains(r"^[-+.,\dOolI]+$") & ~words.str.contains(r"^\d+-\d+$")
         if (words.str.contains(_BAND).to_numpy() | (recurs & ~like_number.to_numpy())).all():
             return False
@@ -62,6 +62,10 @@ def _mostly(text: pl.Series, weight: np.ndarray, readable: pl.Series) -> bool:
     if 2 * len(words) < len(text):
         return True
     return bool(2 * weight[readable.to_numpy()].sum() >= weight.sum() and words.str.contains(_MISTYPED).all())
+
+
+def mostly_distinct(counts: pl.DataFrame) -> bool:
+    return counts.height > max(FEW, float(counts["weight"].sum()) / 2)
 
 
 def names_identifier(name: str) -> bool:

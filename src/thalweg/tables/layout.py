@@ -20,7 +20,10 @@ SPACES = {" ": r"[ \t]+", "\x1e": r"[ \t]{2,}|\t"}
 _FIGURES = re.compile(
     r"[-+−($€£]{0,2}[.,]?\d[-+\d.,:/ '’%)\u00a0\u202f]*(?:[eE][-+]?\d+|T[-+\d:.Z]+| ?[$€£])?"
 )
+_JOINED = re.compile(r" |\d[-:/].*,|,.*[-:/]\d\d?[-:/]|\..*,.*\.|,(?!\d{3}\b).*,")
+"""In what looks like one figure, a sign that it is several: 10:30,5 or 1.5,2.5."""
 RULE = re.compile(r"[-=+|: \t]*[-=]{2}[-=+][-=+|: \t]*")
+_YEAR = re.compile(r"(?:19|20)\d\d")
 _GAPS = frozenset(GAPS_AMONG_NUMBERS)
 csv.field_size_limit(LONGEST_LINE)
 
@@ -28,7 +31,8 @@ csv.field_size_limit(LONGEST_LINE)
 class Layout(NamedTuple):
     separator: str
     names: list[str]
-    headed: bool
+    header: str | None
+    """The line of names, as it was written."""
     lines_before: int
     """How many lines come before the first row of data."""
     notes: list[str]
@@ -66,7 +70,7 @@ def find_layout(lines: list[str], options: ReadOptions, origin: str) -> Layout:
     ]
     if len(notes) > 3:
         notes = [f"skipped {len(notes)} lines above the table"]
-    return Layout(separator, names, header is not None, skip + start, notes)
+    return Layout(separator, names, None if header is None else lines[header.first_line], skip + start, notes)
 
 
 def cells_of(line: str, separator: str) -> list[str]:
@@ -108,7 +112,9 @@ def _separator(lines: list[str], name: str | None) -> str:
     spaces, (even, numeric) = max(((each, _trial(lines, each)) for each in SPACES), key=lambda it: it[1][0])
     if share < 0.3 and even >= 0.5 and (numeric > 0 or even == 1):
         return spaces
-    return spaces if even >= share and numeric > max(figures, 0.5) else best if share else NO_SEPARATOR
+    if even >= 0.95 * share and numeric > max(figures, 0.5):
+        return spaces
+    return best if share else NO_SEPARATOR
 
 
 def _trial(lines: list[str], separator: str) -> tuple[float, float]:
@@ -118,7 +124,7 @@ def _trial(lines: list[str], separator: str) -> tuple[float, float]:
     records = list(_records(lines, separator))
     width, share = _usual_width(records)
     cells = [cell for record in records[-20:] for cell in record.cells[:200]]
-    figures = sum(_is_figure(cell) and " " not in cell for cell in cells)
+    figures = sum(_is_figure(cell) and not _JOINED.search(cell) for cell in cells)
     return (share, figures / len(cells)) if width > 1 else (0, 0)
 
 
@@ -141,10 +147,10 @@ def _header_and_first_row(
     above = [at for at in top if at not in data]
     at = max(above, key=lambda at: _rank(records[at].cells, width), default=0)
     names = _count_names(records[at].cells, width) if above else 0
-    named = 2 * names >= len(numeric) if numeric else not _recurs(records[at], records[at + 1 :])
+    named = 2 * names >= len(numeric) if numeric else 2 * len(_recurring(records[at:])) <= width
     if not (names and named) and options.skip is None and data:
         at = data[0]
-    headed = bool(names and named) or _counts_columns(records[at].cells)
+    headed = bool(names and named) or _has_numbers_as_names(records[at:])
     # Where that line lacks the name that the user gave, the one that has it is the header.
     reach = range(min(first_data + (not headed), len(records), 40) if options.skip is None else 1)
     having = [each for each in reach if _has_name(records[each:], width, options.named)]
@@ -169,7 +175,7 @@ def _has_name(records: list[Record], width: int, name: str | None) -> bool:
     if name.casefold() not in cells or _count_names(cells, width) < 2:
         return False
     at = cells.index(name.casefold())
-    return not any(other.cells[at : at + 1] == [records[0].cells[at]] for other in records[1:])
+    return at not in _recurring(records)
 
 
 def _numeric_columns(records: list[Record], width: int) -> list[int]:
@@ -191,19 +197,25 @@ def _count_names(cells: list[str], width: int) -> int:
     return min(len(set(cells) - {""}), max(2, width - 1)) if fits else 0
 
 
-def _recurs(record: Record, below: list[Record]) -> bool:
-    """Whether most of a line's words come again in their own columns, as names would not."""
-    again = sum(
-        any(other.cells[column : column + 1] == [cell] for other in below)
-        for column, cell in enumerate(record.cells)
-    )
-    return 2 * again > len(record.cells)
+def _recurring(records: list[Record]) -> set[int]:
+    """The columns in which the first record's cell comes again in another kind of row, as a name would not."""
+    first = records[0].cells
+    pairs = (zip(first, other.cells, strict=False) for other in records if other.cells != first)
+    return {column for pair in pairs for column, (own, other) in enumerate(pair) if own == other}
 
 
-def _counts_columns(cells: list[str]) -> bool:
-    """Whether this is the header 0, 1, 2 that pandas writes for columns without names."""
+def _has_numbers_as_names(records: list[Record]) -> bool:
+    """Whether the first record is the 0, 1, 2 that pandas writes for no names, or alone has a run of years."""
+    cells = records[0].cells
     counted = cells[1:] if cells[0] == "" else cells
-    return len(cells) > 2 and counted == [str(column) for column in range(len(counted))]
+    if len(cells) > 2 and counted == [str(column) for column in range(len(counted))]:
+        return True
+    years, *below = ([int(cell) for cell in each.cells if _YEAR.fullmatch(cell)] for each in records[:3])
+    return (
+        len(years) > 2
+        and years == list(range(years[0], years[-1] + 1))
+        and max(map(len, below), default=3) < 3
+    )
 
 
 def _holds_units(records: list[Record], numeric: list[int], width: int) -> bool:
@@ -211,10 +223,10 @@ def _holds_units(records: list[Record], numeric: list[int], width: int) -> bool:
     cells = records[0].cells
     if len(cells) != width or any(cell[:1].isdigit() or _is_figure(cell) for cell in cells):
         return False
-    words = {column: cell for column, cell in enumerate(cells) if cell not in _GAPS}
-    if any(other.cells[at : at + 1] == [word] for other in records[1:] for at, word in words.items()):
+    words = {column for column, cell in enumerate(cells) if cell not in _GAPS}
+    if words & _recurring(records):
         return False
-    over_numbers = len(words.keys() & numeric)
+    over_numbers = len(words.intersection(numeric))
     return over_numbers > 1 or over_numbers == len(words) == 1 < width - 1
 
 

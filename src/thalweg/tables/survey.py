@@ -84,7 +84,9 @@ class Column:
         if not self.text:
             return
         examples = self.counts.examples()
-        if self.wish != "category":
+        # Numbers of invoices with a few such as C1021 among them are identifiers, and not typos.
+        keys = self.counted and kinds.names_identifier(self.name) and kinds.mostly_distinct(examples)
+        if self.wish != "category" and not keys:
             self.reader = kinds.measure_in(self.name, examples, self.order)
         if self.wish == "number" and self.reader is None:
             self.reader = Number(self.name, unit=cells.unit_of(cells.filled(examples["value"])))
