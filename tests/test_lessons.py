@@ -136,7 +136,7 @@ def test_traps():
     deep, _, shallow = np.sort(np.roots([4, 0, -4, 0.5]))
     ends = np.abs(np.concatenate([run.x for run in runs.values()]))
     np.testing.assert_allclose(ends, [1, 6, 0, 0, 0, 1, shallow, -deep], atol=1e-4)
-    assert all(each in words for each in ("x = 6", "`saddle`", f"x = {shallow:.2f}", f"x = {deep:.2f}"))
+    assert all(each in words for each in ("x = 6", "“saddle”", f"x = {shallow:.2f}", f"x = {deep:.2f}"))
 
 
 @pytest.mark.filterwarnings("error")
@@ -154,7 +154,7 @@ def test_the_code_shown_repeats_the_lesson_and_its_pictures_draw(name):
 def test_with_no_name_the_demo_runs_line_and_lists_the_others(capsys):
     assert main(["demo"]) == 0
     printed = capsys.readouterr().out
-    assert taught("line")[1] in " ".join(printed.split())
+    assert taught("line")[1].replace(" -", " −") in " ".join(printed.split())
     assert textwrap.indent(code(lesson("line")), "    ") in printed
     assert [row.split()[0] for row in printed.splitlines()[-7:]] == list(LESSONS)[1:]
     assert main(["demo", "momentun"]) == 2 and "'momentum'" in capsys.readouterr().err

@@ -258,7 +258,7 @@ def test_fit_draws_the_decision_boundary():
     model = tw.Classifier().fit(X, np.where(X @ [1, 2] + rng.normal(size=200) > 0, "yes", "_no"))
     ax = tw.plot.fit(model)
     boundary = ax.collections[-1].get_paths()[0].vertices
-    assert len(boundary) > 100 and np.abs(model.decision_function(boundary)).max() < 0.1
+    assert len(boundary) > 100 and np.abs(model.decision_function(boundary)).max() < 1e-9
     assert {"yes", "_no"} <= set(words(ax))
 
 
@@ -270,10 +270,44 @@ def test_many_columns_give_predicted_against_actual_and_the_coefficients():
     ax = tw.plot.fit({"model": model})
     drawn = line(ax, "model")
     np.testing.assert_allclose(drawn[drawn[:, 0].argsort(), 1], model.predict(X)[y.argsort()])
-    np.testing.assert_allclose([bar.get_width() for bar in ax.figure.axes[1].patches], model.coef_[[1, 2, 0]])
+    widths = [bar.get_width() for bar in ax.figure.axes[1].patches]
+    np.testing.assert_allclose(widths, (model.coef_ * X.std(axis=0))[[1, 2, 0]])
     classifier = tw.Classifier().fit(X, y > 100)
     right = np.count_nonzero(classifier.predict(X) & (y > 100))
     assert tw.plot.fit(classifier).texts[-1].get_text() == str(right)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_classifier_of_one_column_shows_its_probabilities(classes):
+    rng = np.random.default_rng(0)
+    y = np.arange(60) % classes
+    model = tw.Classifier().fit((y + rng.normal(size=60))[:, None], y)
+    curves = [each.get_xydata() for each in tw.plot.fit(model).lines if len(each.get_xdata()) > 60]
+    np.testing.assert_allclose(np.transpose(curves)[1], model.predict_proba(curves[0][:, :1]))
+
+
+@pytest.mark.parametrize("labels", [None, 3])
+def test_a_models_map_and_coefficients_owe_nothing_to_the_units(labels):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 3)) @ rng.normal(size=(3, 3))
+    y = X @ [1, -5, 2] + rng.normal(size=80)
+    kind, y = (tw.Classifier, np.digitize(y, [-1, 1])) if labels else (tw.Regressor, y)
+    drawn = []
+    for columns in (X, X * [1e-4, 1e3, 1] + [0, 5e3, 7]):
+        model = kind(method="momentum", learning_rate=0.05, max_iter=20, tol=0).fit(columns, y)
+        ground = survey(model, resolution=5)
+        np.testing.assert_allclose(
+            ground.plane.losses(ground.plane.project(model.run_.x)[None]), model.run_.fun
+        )
+        bars = [bar.get_width() for bar in tw.plot.coefficients(model).patches]
+        drawn.append(np.hstack([ground.losses.ravel(), ground.box.ravel(), bars]))
+    np.testing.assert_allclose(*drawn, rtol=1e-6)
+
+
+def test_one_runs_leap_does_not_shrink_the_others_to_a_dot():
+    leaper = tw.minimize(BOWL, START, method="adagrad", learning_rate=300)
+    assert leaper.success and within(tw.plot.contour(leaper, resolution=5), (296, -299))
+    assert np.ptp(tw.plot.contour([descend(0.04), leaper], resolution=5).get_xlim()) < 10
 
 
 def test_a_picture_of_a_sample_says_so():

@@ -1,6 +1,5 @@
 """Run a short lesson on gradient descent: a real run, what it shows, and the code to repeat it."""
 
-import re
 import textwrap
 from argparse import ArgumentParser, Namespace
 
@@ -16,14 +15,15 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from thalweg.views.lessons import LESSONS, code, lesson
+    from thalweg.views.lessons import LESSONS, code, lesson, prose
     from thalweg.views.runs import summary
 
     name = args.name or "line"
     chosen = lesson(name)
     runs = chosen.experiment()
-    paragraphs = chosen.explain(runs)
-    say("\n\n".join([LESSONS[name], *map(_wrapped, paragraphs)]) + "\n")
+    paragraphs = [prose(each) for each in chosen.explain(runs)]
+    wrapped = (textwrap.fill(each, WIDTH).replace("\xa0", " ") for each in paragraphs)
+    say("\n\n".join([LESSONS[name], *wrapped]) + "\n")
     say_table(summary(runs), "<<>>>>")
     say(f"\nTo repeat it in Python:\n\n{textwrap.indent(code(chosen), '    ')}")
     if args.report:
@@ -35,9 +35,3 @@ def run(args: Namespace) -> int:
         say("\nThe other lessons, each run as `thalweg demo NAME`:")
         say_table([row for row in LESSONS.items() if row[0] != name])
     return 0
-
-
-def _wrapped(paragraph: str) -> str:
-    """No line ends in the middle of a formula."""
-    tied = re.sub(r" ([=+−←]) ", "\xa0\\1\xa0", paragraph)
-    return textwrap.fill(tied, WIDTH).replace("\xa0", " ")

@@ -53,7 +53,7 @@ class Observations(NamedTuple):
     target_name: str
     fitted: np.ndarray
     classes: Sequence[Any] | None = None
-    """For a classifier, whose `target`, `fitted` and predictions are positions in this list."""
+    """A classifier's. `target` and `fitted` are positions in this list; `predict` scores each class."""
 
 
 class Landscape(Protocol):

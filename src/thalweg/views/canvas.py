@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import ScalarFormatter
 from matplotlib.transforms import offset_copy
 from PIL import Image
 
@@ -87,6 +88,11 @@ def finish(ax: Axes, xlabel: str, ylabel: str, notes: Iterable[str] = ()) -> Axe
     ax.set_title(textwrap.fill(caption(sentences, 400), 72), fontsize="small")
     letter([ax.xaxis.label, ax.yaxis.label, ax.title])
     ax.tick_params(which="both", labelsize="small")
+    for axis in (ax.xaxis, ax.yaxis):
+        if isinstance(formatter := axis.get_major_formatter(), ScalarFormatter):
+            formatter.set_useMathText(True)
+            formatter.set_powerlimits((-4, 5))
+            axis.get_offset_text().set_fontsize("small")
     if ax.name != "3d":
         ax.spines[["top", "right"]].set_visible(False)
     _legend(ax)
@@ -104,13 +110,14 @@ def _legend(ax: Axes) -> None:
     figure = ax.get_figure(root=True)
     if figure is not None and figure.get_layout_engine() is not None:  # which makes room below the axes
         below = offset_copy(ax.transAxes, figure, y=-26 if ax.name == "3d" else -32, units="points")
-        fitting = (count for count in range(len(labels), 1, -1) if _legend_width(labels, count) <= 68)
+        fitting = (count for count in range(len(labels), 1, -1) if _legend_width(labels, count) <= 62)
         rows = -(-len(labels) // next(fitting, 1))
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
         place |= {"ncols": -(-len(labels) // rows), "frameon": False, "columnspacing": 1.2}
     legend = ax.legend(shown, labels, fontsize="small", handlelength=1.4, **place)
     letter(legend.get_texts())
     for handle in legend.get_lines():
+        handle.set_linewidth(max(handle.get_linewidth(), 1.4))
         if handle.get_alpha():  # one faint point of a crowd can't be seen alone
             handle.set(alpha=1, markersize=5)
 

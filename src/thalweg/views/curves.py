@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator
 
-from thalweg.descent.pace import ROUNDING
 from thalweg.descent.run import Run, Verdict
 from thalweg.errors import unknown
 from thalweg.views.canvas import axes, finish, trail
@@ -12,6 +11,7 @@ from thalweg.views.runs import Runs, labelled, names_of, position_of, thinned
 from thalweg.views.text import numeral
 
 SCALES = ("auto", "gap", "log", "linear")
+ROUNDING = 1e-13  # a gap below this share of the loss would draw as a scribble
 HUGE = 1e150  # Matplotlib's ticks overflow long before a float does
 
 
@@ -48,8 +48,11 @@ def _scale(runs: list[Run], start: float, lowest: float) -> str:
     gaps = losses[losses > lowest] - lowest
     if start > 0 and 0 <= lowest <= 1e-12 * start and len(gaps) > 1:
         return "log"
+    if lowest < -1000 * abs(start) < 0 and any(run.verdict == Verdict.UNBOUNDED for run in runs):
+        return "log"
     # The gap to where an unfinished run happened to stop would plunge as if it had converged.
-    if any(run.success for run in runs) and len(gaps) and gaps.max() > 100 * gaps.min():
+    reached = any(run.success and run.fun - lowest <= 1e-4 * (start - lowest) for run in runs)
+    if reached and len(gaps) and gaps.max() > 100 * gaps.min():
         return "gap"
     return "log" if lowest > 0 and losses.max() > 20 * lowest and len(losses) > 2 else "linear"
 

@@ -1,22 +1,22 @@
 """The data beside its fit, and the coefficients."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
 
 from thalweg.descent.run import Observations, Run
 from thalweg.errors import InputError, is_count, require
 from thalweg.views.canvas import COLOURS, GREY, INK, SIZE, axes, colour, colour_of, finish
 from thalweg.views.lettering import caption, letter
-from thalweg.views.runs import Runs, best, labelled, landscape_of, names_of
+from thalweg.views.runs import Runs, best, by_effect, labelled, landscape_of, model_of, names_of, spreads_of
 from thalweg.views.text import numeral
 
 MOST_POINTS = 5000
 MOST_CLASSES = 30
+DASHES = ("solid", "dashed", "dotted", "dashdot")
 
 
 def fit(runs: Runs, *, ax: Axes | None = None) -> Axes:
@@ -34,10 +34,12 @@ def fit(runs: Runs, *, ax: Axes | None = None) -> Axes:
 
         ax, beside = pyplot.subplots(1, 2, figsize=(2 * SIZE[0], SIZE[1]), layout="constrained")[1]
         coefficients(shown, ax=beside)
-    if has_many_columns(seen):
-        draw = _against_actual if seen.classes is None else _confusion
+    if seen.classes is None:
+        draw = _against_actual if has_many_columns(seen) else _curve
+    elif has_many_columns(seen):
+        draw = _confusion
     else:
-        draw = _curve if seen.inputs.shape[1] == 1 else _boundary
+        draw = _chances if seen.inputs.shape[1] == 1 else _boundary
     ax = axes(ax)
     xlabel, ylabel, *notes = draw(ax, shown, seen)
     return finish(ax, xlabel, ylabel, [*notes, landscape_of(best(shown)).note])
@@ -71,14 +73,31 @@ def _curve(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[str]:
     x = seen.inputs[:, 0]
     along = np.linspace(x.min(), x.max(), 400)
     _scatter(ax, x, seen.target, INK, "data")
-    if seen.classes is None:
-        ax.margins(y=0.12)
-        ax.set_ylim(ax.get_ylim())  # a fit that missed must not squash the data
-    else:
-        _name_ticks(ax.yaxis, seen.classes)
+    ax.margins(y=0.12)
+    ax.set_ylim(ax.get_ylim())  # a fit that missed must not squash the data
     for label, run in runs.items():
         ax.plot(along, _predictions(run, along[:, None]), color=colour_of(ax, run), label=label, lw=1.8)
     return seen.input_names[0], seen.target_name
+
+
+def _chances(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[str]:
+    """Each class's probability along the one column, over a row of ticks for that class's rows."""
+    x, classes = seen.inputs[:, 0], list(seen.classes or ())
+    along = np.linspace(x.min(), x.max(), 400)
+    for position, name in enumerate(classes):
+        own = x[seen.target == position][:MOST_POINTS]
+        height = np.full(len(own), -0.06 * (position + 1))
+        ax.plot(own, height, "|", color=colour(position), alpha=0.6, label=str(name))
+    soft = all((model := model_of(run)) and model.has_probabilities for run in runs.values())
+    for (label, run), dashes in zip(runs.items(), cycle(DASHES)):
+        scores = _predictions(run, along[:, None])
+        behind = scores - scores.max(axis=1, keepdims=True)
+        odds = np.exp(behind) if soft else behind == 0
+        for position, chance in enumerate(odds.T / odds.sum(axis=1)):
+            ax.plot(along, chance, color=colour(position), linestyle=dashes, lw=1.8)
+        ax.plot([], [], color=INK, linestyle=dashes, label=label if len(runs) > 1 else None)
+    ax.set_yticks(np.linspace(0, 1, 5 if soft else 2))
+    return seen.input_names[0], f"{'probability' if soft else 'choice'} of {seen.target_name}"
 
 
 def _boundary(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[str]:
@@ -86,15 +105,15 @@ def _boundary(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[st
     for position, name in enumerate(classes):
         points = seen.inputs[seen.target == position]
         _scatter(ax, points[:, 0], points[:, 1], colour(position), str(name))
-    x, y = np.meshgrid(np.linspace(*ax.get_xlim(), 400), np.linspace(*ax.get_ylim(), 400))
-    for index, (label, run) in enumerate(runs.items()):
-        regions = np.rint(_predictions(run, np.column_stack([x.ravel(), y.ravel()]))).reshape(x.shape)
-        dashes = ("solid", "dashed", "dotted", "dashdot")[index % 4]
-        if run is best(runs):
-            edges = np.arange(len(classes) + 1) - 0.5
-            ax.contourf(x, y, regions, edges, cmap=ListedColormap(COLOURS[: len(classes)]), alpha=0.1)
-        for position in np.unique(regions)[1:]:
-            ax.contour(x, y, regions == position, [0.5], colors=INK, linewidths=1, linestyles=dashes)
+    x, y = np.meshgrid(np.linspace(*ax.get_xlim(), 200), np.linspace(*ax.get_ylim(), 200))
+    for (label, run), dashes in zip(runs.items(), cycle(DASHES)):
+        scores = _predictions(run, np.column_stack([x.ravel(), y.ravel()])).T.reshape(-1, *x.shape)
+        for position, score in enumerate(scores):
+            lead = score - np.delete(scores, position, axis=0).max(axis=0)
+            if run is best(runs) and lead.max() > 0:
+                ax.contourf(x, y, lead, [0, lead.max()], colors=colour(position), alpha=0.1)
+            if position and lead.min() < 0 < lead.max():
+                ax.contour(x, y, lead, [0], colors=INK, linewidths=1, linestyles=dashes)
         ax.plot([], [], color=INK, lw=1, linestyle=dashes, label=label if len(runs) > 1 else "boundary")
     return seen.input_names
 
@@ -127,9 +146,11 @@ def _confusion(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[s
     shares = counts / np.maximum(sizes[common], 1)
     picture = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, origin="lower", aspect="auto")
     ax.figure.colorbar(picture, ax=ax, label="share of the actual class", aspect=30, pad=0.02)
-    for (row, column), count in np.ndenumerate(counts if len(common) <= 10 else []):
+    for row, column in np.argwhere(counts) if len(common) <= 10 else ():
         shade = "white" if shares[row, column] > 0.6 else INK
-        ax.text(column, row, f"{count:,}", ha="center", va="center", color=shade, fontsize="small")
+        ax.text(
+            column, row, f"{counts[row, column]:,}", ha="center", va="center", color=shade, fontsize="small"
+        )
     names = [classes[each] for each in common]
     _name_ticks(ax.xaxis, names, rotation=90 if sum(min(len(str(name)), 32) for name in names) > 45 else 0)
     _name_ticks(ax.yaxis, names)
@@ -139,31 +160,38 @@ def _confusion(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[s
 
 
 def coefficients(runs: Runs, *, most: int = 20, ax: Axes | None = None) -> Axes:
-    """Draw the `most` coefficients of greatest size, in the columns' own units, without the intercept."""
+    """Draw the `most` coefficients of greatest effect, without the intercept.
+
+    A bar is the coefficient times its column's standard deviation, so that bars compare whatever the
+    columns' units. The number beside it is the coefficient itself.
+    """
     require(is_count(most), "most", "a whole number from 1", most)
     shown = labelled(runs)
     run = best(shown)
     if any(len(other.x) != len(run.x) for other in shown.values()):
         raise InputError("these runs have different numbers of parameters, so they can't share a chart")
-    largest = np.argsort(-np.abs(run.x), kind="stable")
-    kept = list(islice((at for at in largest if not _is_intercept(run, at)), most))
+    kept = list(islice((at for at in by_effect(run) if not _is_intercept(run, at)), most))
+    spreads = spreads_of(run)[kept]
     ax = axes(ax)
     thickness = 0.8 / len(shown)
     for index, (label, other) in enumerate(shown.items()):
         rows = np.arange(len(kept)) - 0.4 + (index + 0.5) * thickness
-        bars = ax.barh(rows, other.x[kept], thickness, color=colour_of(ax, other))
+        bars = ax.barh(rows, other.x[kept] * spreads, thickness, color=colour_of(ax, other))
         if len(shown) > 1:
             bars.set_label(label)
         else:
-            ax.bar_label(bars, fmt=lambda value: numeral(value, 4), padding=3, fontsize="x-small")
+            ax.bar_label(bars, [numeral(value, 4) for value in run.x[kept]], padding=3, fontsize="x-small")
     _name_ticks(ax.yaxis, names_of(run, kept))
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.use_sticky_edges = False
     ax.margins(x=0.25, y=0.02)
     ax.locator_params(axis="x", nbins=4)
     ax.invert_yaxis()
-    note = f"The {most} of greatest size, of {len(run.x):,} parameters."
-    return finish(ax, "coefficient", "", [note] if len(kept) == most < len(run.x) - 1 else [])
+    notes = [f"The top {most} of {len(run.x):,} parameters."] * (len(kept) == most < len(run.x) - 1)
+    if model_of(run) is None:
+        return finish(ax, "value", "", notes)
+    notes += ["Labels give the coefficients."] * (len(shown) == 1)
+    return finish(ax, "coefficient × column's standard deviation", "", notes)
 
 
 def _is_intercept(run: Run, position: int) -> bool:

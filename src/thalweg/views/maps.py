@@ -17,7 +17,8 @@ from thalweg.views.text import distinct, numeral
 
 # Pale throughout, so that every path's colour stands out on it. The low ground is the darkest.
 GROUND = LinearSegmentedColormap.from_list("ground", ["#8db4d0", "#c3dadf", "#e8ecdc", "#fcf7ea"])
-MOST_TILES = 40  # along each side of a surface
+MOST_TILES = 54  # along each side of a surface
+BOX, ELEVATION, AZIMUTHS = (4, 4, 2.6), 38, (-60, -120, -30, -150, 60, 120, 30, 150)
 Lift = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, ...]]
 
 
@@ -57,7 +58,8 @@ def draw_contour(ground: Survey, ax: Axes) -> Axes:
         corner, size = tuple(ground.box[0]), ground.box[1] - ground.box[0]
         ax.add_patch(Rectangle(corner, *size, zorder=0, label="undefined or out of bounds", **hatching))
     ticks = np.arange(0, len(levels), 1 + len(levels) // 8)
-    bar = ax.figure.colorbar(bands, ax=ax, label="loss", aspect=30, pad=0.02, extendfrac=0)
+    bar = ax.figure.colorbar(bands, ax=ax, aspect=30, pad=0.02, extendfrac=0)
+    bar.ax.set_xlabel("loss", loc="left", labelpad=10, fontsize="small")
     bar.set_ticks(ticks.tolist(), labels=distinct(levels[ticks]), fontsize="small")
     _draw_paths(ground, ax, lambda places, losses: tuple(places.T))
     ax.set(xlim=ground.box[:, 0], ylim=ground.box[:, 1])
@@ -82,7 +84,7 @@ def _draw_curve(ground: Survey, ax: Axes) -> Axes:
 
 def draw_surface(ground: Survey, ax: Any) -> Axes:
     levels, low, high = ground.levels, np.nanmin(ground.losses), np.nanmax(ground.losses)
-    steep = high - low > 50 * (np.nanmedian(ground.losses) - low) > 0
+    steep = high - low > 12 * (np.nanmedian(ground.losses) - low) > 0
 
     def height(losses: np.ndarray) -> np.ndarray:
         return _rank(losses, levels) if steep else losses
@@ -94,7 +96,8 @@ def draw_surface(ground: Survey, ax: Any) -> Axes:
     tiles = _tiles(np.dstack([ground.grid, height(ground.losses)]))
     shades = GROUND(np.interp(tiles[..., 2].mean(axis=1), height(levels), np.linspace(0, 1, len(levels))))
     ax.add_collection3d(
-        Poly3DCollection(tiles, facecolors=shades, edgecolors=GREY, linewidths=0.2), autolim=False
+        Poly3DCollection(tiles, facecolors=shades, edgecolors=shades * [0.8, 0.8, 0.8, 1], linewidths=0.3),
+        autolim=False,
     )
     heights = ax.zaxis.get_major_locator().nonsingular(*height(np.array([low, high])))
     ax.set(xlim=ground.box[:, 0], ylim=ground.box[:, 1], zlim=heights)
@@ -104,22 +107,22 @@ def draw_surface(ground: Survey, ax: Any) -> Axes:
         axis.set_major_formatter(_in_full(np.ptp(axis.get_view_interval())))
         axis.set_pane_color(GREY + "12")
     ax.grid(False)
-    ax.set_box_aspect((4, 4, 3), zoom=1.02)
+    ax.set_box_aspect(BOX, zoom=0.98)
     if steep:
         ticks = np.arange(0, len(levels), 1 + len(levels) // 5)
         ax.set_zticks(ticks, distinct(levels[ticks]))
     widest = max(len(label.get_text()) for label in ax.get_zticklabels())
-    ax.set_zlabel("loss, on a log scale" if steep else "loss", labelpad=2.5 * widest, rotation=90)
+    ax.set_zlabel("loss, on a log scale" if steep else "loss", labelpad=2.2 * widest, rotation=90)
     ax.zaxis.set_tick_params(pad=1.2 * widest)
     ax.xaxis.labelpad = ax.yaxis.labelpad = 8
     ax.zaxis.set_rotate_label(False)
-    ax.view_init(36, _azimuth(ground))
+    ax.view_init(ELEVATION, _azimuth(height(ground.losses)))
     return finish(ax, ground.plane.labels[0], ground.plane.labels[1], ground.notes)
 
 
 def _tiles(points: np.ndarray) -> np.ndarray:
     """The four corners of each tile of a mesh over a grid of points, but for tiles with a gap."""
-    lines = np.unique(np.linspace(0, len(points) - 1, MOST_TILES + 1).round().astype(int))
+    lines = np.unique([*range(0, len(points), 1 + len(points) // MOST_TILES), len(points) - 1])
     mesh = points[np.ix_(lines, lines)]
     tiles = np.stack([mesh[:-1, :-1], mesh[1:, :-1], mesh[1:, 1:], mesh[:-1, 1:]], axis=2).reshape(-1, 4, 3)
     return tiles[~np.isnan(tiles).any(axis=(1, 2))]
@@ -131,10 +134,21 @@ def _in_full(span: float) -> FuncFormatter:
     return FuncFormatter(lambda value, _: numeral(round(float(value), decimals), 13 if span < 1e7 else 6))
 
 
-def _azimuth(ground: Survey) -> float:
-    """Look in from the usual corner, or from a much lower one, so that no wall hides the valley."""
-    corners = np.nan_to_num(ground.losses[[-1, -1, 0, 0], [0, -1, -1, 0]], nan=-np.inf)
-    return -60 + 90 * int(((corners - np.nanmin(ground.losses)) * [0.6, 1, 1, 1]).argmin())
+def _azimuth(heights: np.ndarray) -> float:
+    """Look in from the side where the walls hide least of the low ground."""
+    heights = heights[:: 1 + len(heights) // 30, :: 1 + len(heights) // 30]
+    low = np.argwhere(heights <= np.nanquantile(heights, 0.25))
+    far = np.arange(1, len(heights))
+    rise = np.tan(np.radians(ELEVATION)) * BOX[0] / BOX[2] * (np.nanmax(heights) - np.nanmin(heights))
+    sight = heights[*low.T, None] + rise * far / len(heights) / 2  # a grazing view is no better than none
+
+    def hidden(azimuth: float) -> int:
+        towards = np.cos(np.radians([azimuth, azimuth - 90]))
+        cells = np.rint(low[:, None] + np.outer(far, towards)).astype(int)
+        ground = np.pad(heights, (0, 1), constant_values=np.nan)[*cells.clip(-1, len(heights)).T].T
+        return int((ground > sight).any(axis=1).sum())
+
+    return min(AZIMUTHS, key=hidden)
 
 
 def _draw_paths(ground: Survey, ax: Axes, lift: Lift) -> None:
@@ -142,7 +156,7 @@ def _draw_paths(ground: Survey, ax: Axes, lift: Lift) -> None:
     heights = ax.name == "3d" or ground.losses.ndim == 1
     # A projected point lies off the path, and a sample's loss is not the run's: both need measuring.
     measured = heights and any(ground.notes)
-    starts = []
+    starts, ended = [], False
     for label, run in ground.runs.items():
         steps, losses, x = thinned(run.history, 100 if measured else MOST_DRAWN)
         places = ground.within_reach(x)
@@ -155,10 +169,18 @@ def _draw_paths(ground: Survey, ax: Axes, lift: Lift) -> None:
                 places[last + 1] = ground.exit(places[last], places[last + 1])
             losses[last + 1] = ground.plane.losses(places[None, last + 1])[0]
         path = np.array(lift(places, losses))[:, : max(last, 0) + 2]
-        trail(ax, run, label, steps[: path.shape[1]], *path)
+        line = trail(ax, run, label, steps[: path.shape[1]], *path)
+        crossings = np.nansum(np.abs(np.diff(places.clip(*ground.box), axis=0)) / np.ptp(ground.box, axis=0))
+        line.set_linewidth(
+            np.interp(crossings, [6, 18], [line.get_linewidth(), 0.5])
+        )  # a tangle is drawn fine
         starts.append(path[:, 0])
+        ended |= last == len(places) - 1
     _point(ax, np.transpose(starts), "start", "o", "white", 6.5)
-    _point(ax, np.empty((len(starts[0]), 0)), "end", "s", colour_of(ax, run) if len(starts) == 1 else GREY, 7)
+    if ended:
+        _point(
+            ax, np.empty((len(starts[0]), 0)), "end", "s", colour_of(ax, run) if len(starts) == 1 else GREY, 7
+        )
     place, lowest = ground.lowest()
     _point(ax, lift(place[None], np.array([lowest])), f"grid's best: {numeral(lowest, 5)}", "+", INK, 14)
     ax.lines[-1].set(clip_on=False, in_layout=False)  # it may lie on the edge

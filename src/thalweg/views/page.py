@@ -58,6 +58,7 @@ def _in_pixels(line: Any, steps: np.ndarray, height: int) -> dict[str, Any]:
     points = (line.get_transform().transform(line.get_xydata()) * [1, -1] + [0, height]).clip(-1e6, 1e6)
     return {
         "colour": to_hex(line.get_color()),
+        "width": round(line.get_linewidth() * DPI / 72, 1),
         "dots": line.get_marker() == "o",
         "steps": steps.tolist(),
         "points": ["" if np.isnan(x + y) else f"{x:.1f} {y:.1f}" for x, y in points.tolist()],

@@ -1,6 +1,6 @@
 """The two directions that a map is drawn in, or the one of a function of one variable."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from thalweg.descent.run import Run, Verdict
 from thalweg.errors import InputError
-from thalweg.views.runs import best, landscape_of, names_of, position_of, spread
+from thalweg.views.runs import best, landscape_of, model_of, names_of, position_of, spread
 
 MOST_NUMBERS = 1 << 21  # in one call for losses
 LONGEST_SVD = 200
@@ -20,15 +20,17 @@ class Plane:
     """The best run. The plane passes through its result."""
     origin: np.ndarray
     directions: np.ndarray
-    """Orthonormal rows."""
+    """One row for each side of the map."""
     labels: Sequence[str]
+    measure: Callable[[np.ndarray], np.ndarray]
+    """How far a move goes along each direction."""
     note: str = ""
     """Empty, unless the plane is a projection."""
     mixed: bool = False
     """Whether the directions mix the parameters, and so share one unit."""
 
     def project(self, x: np.ndarray) -> np.ndarray:
-        return (x - self.origin) @ self.directions.T
+        return self.measure(x - self.origin)
 
     def losses(self, places: np.ndarray) -> np.ndarray:
         """The loss at each row of `places`, or NaN where there is no finite one."""
@@ -70,21 +72,31 @@ def choose_plane(runs: Mapping[str, Run], pair: Sequence[str | int] | None) -> P
     if pair is None and len(free) <= 2:
         return _along(run, free.tolist() or [0])
 
-    path = np.concatenate([other.history.x[tame(other, run.fun)] for other in runs.values()])
+    model = model_of(run)
+    scaled, unscaled = (model.scaled, model.unscaled) if model else (np.asarray, np.asarray)
+    path = scaled(np.concatenate(tame_paths(runs, run.fun)))
     path = path - path.mean(axis=0)
     path /= np.abs(path).max() or 1
     if pair is None:
-        directions = np.zeros((2, count))
-        directions[:, free] = _principal(path if box is None else path[:, free])
-        plane = Plane(run, run.x, directions, ["first direction", "second direction"], mixed=True)
-        where = "the path's best plane"
+        basis = np.zeros((2, count))
+        basis[:, free] = _principal(path[:, free])
+        labels = ["first direction", "second direction"]
+        plane = Plane(run, run.x, unscaled(basis), labels, lambda move: scaled(move) @ basis.T, mixed=True)
+        held, where = path @ basis.T, "the path's best plane"
     else:
-        plane, where = _along(run, _pair(run, pair)), "two parameters, with the others at their final values"
+        chosen = _pair(run, pair)
+        plane, held, where = (
+            _along(run, chosen),
+            path[:, chosen],
+            "two, with the others at their final values",
+        )
     if len(free) > 2:
         total = np.square(path).sum()
-        share = np.square(path @ plane.directions.T).sum() / total if total else 1.0
+        share = np.square(held).sum() / total if total else 1.0
         plane.note = f"A projection of {len(free):,} parameters on {where}. "
-        plane.note += f"The plane holds {share:.1%} of the path's variance."
+        plane.note += (
+            f"The plane holds {share:.1%} of the path's variance{', with the columns scaled' * bool(model)}."
+        )
     return plane
 
 
@@ -106,19 +118,24 @@ def _pair(run: Run, pair: Sequence[str | int]) -> list[int]:
 def _along(run: Run, chosen: list[int]) -> Plane:
     origin, directions = run.x.astype(float), np.zeros((len(chosen), len(run.x)))
     origin[chosen], directions[range(len(chosen)), chosen] = 0, 1
-    return Plane(run, origin, directions, names_of(run, chosen))
+    return Plane(run, origin, directions, names_of(run, chosen), lambda move: move[..., chosen])
 
 
-def tame(run: Run, lowest: float) -> slice:
-    """The records that a map should hold: all of them, or those before the run flew off."""
-    _, loss, x = run.history
-    if run.verdict == Verdict.DIVERGED:
-        wild = loss > loss[0] + 4 * (loss[0] - lowest)
-        wild[: 2 if lowest >= loss[0] else 0] = False  # with no fall, only the first step gives a scale
-    elif run.verdict == Verdict.UNBOUNDED and len(x) > 1:
-        distance = np.abs(x - x[0]).max(axis=1)
-        size = np.abs(x[0]).max() or 1.0
-        wild = distance > 30 * (max(distance[1], size) if distance[1] < 1e6 * size else size)
-    else:
-        return slice(None)
-    return slice(int(wild.argmax()) if wild.any() else None)
+def tame_paths(runs: Mapping[str, Run], lowest: float) -> list[np.ndarray]:
+    """What a map should hold of each run: the path until it flew off, and its result if it came back."""
+    highest = max(run.history.loss[0] for run in runs.values())
+    ceiling = highest + 4 * (highest - lowest)
+    # A leap that a run recovers from is part of its story, unless the map must also show a calmer run.
+    calm = any(run.history.loss.max() <= ceiling for run in runs.values())
+    paths = []
+    for run in runs.values():
+        _, loss, x = run.history
+        failed = run.verdict in (Verdict.DIVERGED, Verdict.UNBOUNDED)
+        wild = (loss > ceiling) & (failed or calm)
+        wild[: 2 if lowest >= highest else 0] = False  # with no fall, only the first step gives a scale
+        if run.verdict == Verdict.UNBOUNDED and len(x) > 1:
+            distance, size = np.abs(x - x[0]).max(axis=1), np.abs(x[0]).max() or 1.0
+            wild = distance > 10 * (max(distance[1], size) if distance[1] < 1e6 * size else size)
+        before = x[: wild.argmax()] if wild.any() else x
+        paths.append(np.vstack([before, run.x]) if wild.any() and not failed else before)
+    return paths

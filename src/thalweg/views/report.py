@@ -15,7 +15,7 @@ from thalweg.views.animation import stops
 from thalweg.views.canvas import colour
 from thalweg.views.lettering import FONT_NOTE, lacks_font
 from thalweg.views.page import develop, render
-from thalweg.views.runs import Picture, Runs, best, labelled, names_of, summary, thinned
+from thalweg.views.runs import Picture, Runs, best, by_effect, labelled, names_of, summary, thinned
 from thalweg.views.survey import survey
 
 Table = Sequence[Sequence[object]]
@@ -78,8 +78,8 @@ def usual_pictures(runs: dict[str, Run], notes: list[str], **options: Any) -> li
     if not alike or (seen := fits.observed(best(runs))) is None:
         return pictures
     fit = Picture("The fit", partial(fits.fit, runs))
-    if fits.has_many_columns(seen):  # these say more than a projection does
-        return [fit, Picture("The coefficients", partial(fits.coefficients, runs)), *pictures]
+    if len(runs) == 1 and fits.has_many_columns(seen):  # these say more than a projection does
+        return [fit, Picture("The coefficients", partial(fits.coefficients, runs)), *pictures[:2]]
     return [*pictures, fit]
 
 
@@ -128,12 +128,14 @@ def _parameters(runs: dict[str, Run]) -> dict[str, Table]:
         for other in runs.values()
     ):
         return {}
-    kept = np.sort(np.argsort(-np.abs(run.x), kind="stable")[:MOST_PARAMETERS])
+    kept = np.sort(by_effect(run)[:MOST_PARAMETERS])
     rows = [
         [name, *(f"{other.x[at]:.7g}" for other in runs.values())]
         for name, at in zip(names_of(run, kept), kept, strict=True)
     ]
     title = (
-        "Parameters" if len(kept) == len(run.x) else f"The {len(kept)} largest of {len(run.x):,} parameters"
+        "Parameters"
+        if len(kept) == len(run.x)
+        else f"The {len(kept)} of greatest effect, of {len(run.x):,} parameters"
     )
     return {title: [["name", *(runs if len(runs) > 1 else ["value"])], *rows]}

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from thalweg.descent.history import History
 from thalweg.descent.run import Landscape, Run
 from thalweg.errors import InputError, is_count, unknown
+
+if TYPE_CHECKING:
+    from thalweg.objectives.linear_landscape import LinearLandscape
 
 Runs = Run | Iterable[Run] | Mapping[str, Run]
 MOST_DRAWN = 2000
@@ -65,13 +68,28 @@ def landscape_of(run: Run) -> Landscape:
     return run.landscape
 
 
+def model_of(run: Run) -> "LinearLandscape | None":
+    """The landscape, if it is a linear model's. Importing that class to ask would load Numba."""
+    return cast("LinearLandscape", run.landscape) if hasattr(run.landscape, "scaled") else None
+
+
 def names_of(run: Run, positions: Iterable[int]) -> list[str]:
     names = [f"x[{at}]" if run.names is None else run.names[at] for at in positions]
-    classes = getattr(run.landscape, "classes", None)
+    classes = model.classes if (model := model_of(run)) else None
     if classes is None or len(classes) <= 2:
         return names
     # A fit knows its classes only by their positions.
     return [re.sub(r"^class (\d+):", lambda found: f"{classes[int(found[1])]}:", name) for name in names]
+
+
+def spreads_of(run: Run) -> np.ndarray:
+    """What turns each parameter into its effect: a coefficient's own size depends on its column's unit."""
+    return model.spreads if (model := model_of(run)) else np.ones(len(run.x))
+
+
+def by_effect(run: Run) -> np.ndarray:
+    """The parameters' positions, from the greatest effect down."""
+    return np.argsort(-np.abs(run.x * spreads_of(run)), kind="stable")
 
 
 def position_of(run: Run, name: Any) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 import thalweg
 from thalweg.descent.run import Run, Verdict
 from thalweg.errors import InputError, is_count, is_number, require
-from thalweg.views.plane import Plane, choose_plane, tame
+from thalweg.views.plane import Plane, choose_plane, tame_paths
 from thalweg.views.runs import Runs, labelled, landscape_of
 
 Range = tuple[float, float] | None
@@ -91,7 +91,8 @@ def survey(
     losses = plane.losses(grid.reshape(-1, len(lines))).reshape(grid.shape[:-1])
     if np.isnan(losses).all():
         raise InputError("the loss is undefined all over this map. Give other ranges")
-    return Survey(shown, plane, places, box, grid, losses, _levels(losses[~np.isnan(losses)], levels))
+    heights = _levels(losses[~np.isnan(losses)], levels, floored=plane.run.verdict != Verdict.UNBOUNDED)
+    return Survey(shown, plane, places, box, grid, losses, heights)
 
 
 def _checked(name: str, limits: Any) -> Range:
@@ -107,7 +108,7 @@ def _box(runs: dict[str, Run], plane: Plane, marks: list[np.ndarray], search: bo
     centre, lowest = plane.project(plane.run.x), plane.run.fun
     if search and not any(run.success for run in runs.values()):
         centre, lowest = _minimum(plane, centre) or (centre, lowest)
-    paths = [plane.project(run.history.x[tame(run, lowest)]) for run in runs.values()]
+    paths = map(plane.project, tame_paths(runs, lowest))
     places = np.vstack([*paths, *marks])
     if lowest < plane.run.fun:
         places = np.vstack([places, centre])
@@ -156,16 +157,17 @@ def _resolution(points: float, directions: int) -> int:
 
 def _seconds_per_point(plane: Plane) -> float:
     place = plane.project(plane.run.x)
-    for count in (1, 2, 16, 128):  # a call's overhead mustn't be taken for the cost of a point
+    costs = []
+    for count in (1, 2, 8, 128):  # neither a call's overhead nor a kernel's loading is the cost of a point
         began = time.perf_counter()
         plane.losses(np.tile(place, (count, 1)))
-        spent = time.perf_counter() - began
-        if count > 1 and spent > GRID_SECONDS / 20:  # the first call may have had a kernel to load
+        costs.append((time.perf_counter() - began) / count)
+        if count > 2 and count * min(costs) > GRID_SECONDS / 20:
             break
-    return max(spent, 1e-9) / count
+    return max(min(costs), 1e-9)
 
 
-def _levels(losses: np.ndarray, wanted: Any) -> np.ndarray:
+def _levels(losses: np.ndarray, wanted: Any, floored: bool) -> np.ndarray:
     """Even steps near the floor that widen in proportion above it, so that any valley's shape shows."""
     if not is_count(wanted, 2):
         listed = np.ndim(wanted) == 1 and all(map(is_number, wanted)) and len(set(wanted)) > 1
@@ -173,6 +175,6 @@ def _levels(losses: np.ndarray, wanted: Any) -> np.ndarray:
         return np.unique(np.asarray(wanted, dtype=float))
     low, floor, high = np.quantile(losses, [0, 0.05, 0.99])
     span = high - low or losses.max() - low or abs(low) or 1.0
-    soft = max(floor - low or span, 1e-30 * span)
+    soft = max(floor - low or span, 1e-30 * span) if floored else 1e6 * span
     levels = np.unique(low + soft * np.expm1(np.linspace(0, np.log1p(span / soft), wanted + 1)))
     return levels if len(levels) > 1 else np.array([low, low + 2 * abs(np.spacing(low))])

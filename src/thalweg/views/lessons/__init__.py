@@ -34,6 +34,11 @@ def lesson(name: str) -> ModuleType:
     return import_module(f"{__name__}.{name.replace('-', '_')}")
 
 
+def prose(paragraph: str) -> str:
+    """With true minus signs, and with spaces in formulas at which no line breaks."""
+    return re.sub(r" ([=+−←]) ", "\xa0\\1\xa0", re.sub(r"(?<= )-(?=\d)", "−", paragraph))
+
+
 def code(lesson: ModuleType) -> str:
     """A script that repeats the lesson: the very lines that ran."""
     body = textwrap.dedent(inspect.getsource(lesson.experiment).split("\n", 1)[1])

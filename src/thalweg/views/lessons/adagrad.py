@@ -53,10 +53,18 @@ def explain(runs: dict[str, tw.Run]) -> list[str]:
 
 def pictures(runs: dict[str, tw.Run]) -> list[Picture]:
     return [
-        Picture("Two formulas, one path", partial(tw.plot.contour, only(runs, "long", "AdaGrad"))),
+        Picture("Two formulas, one path", partial(_both_ways, runs)),
         Picture("The best step", partial(tw.plot.surface, only(runs, "slope"), xlim=(-2.4, 2.4))),
         Picture("A rare column takes larger steps", partial(_step_sizes, runs["rare column"])),
     ]
+
+
+def _both_ways(runs: dict[str, tw.Run], ax: Any) -> None:
+    from thalweg.views.canvas import colour_of
+
+    rings = {"color": colour_of(ax, runs["the long way"]), "fillstyle": "none", "markersize": 9, "zorder": 3}
+    ax.plot(*runs["the long way"].history.x[:12].T, "o", label="the long way's first steps", **rings)
+    tw.plot.contour(only(runs, "AdaGrad"), xlim=(-4.5, 1), ylim=(-0.6, 2.3), ax=ax)
 
 
 def _step_sizes(run: tw.Run, ax: Any) -> None:

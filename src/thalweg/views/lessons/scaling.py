@@ -29,7 +29,7 @@ def explain(runs: dict[str, tw.Run]) -> list[str]:
         f"along its floor is slow: it takes {slow:,} steps to cut the loss a billion times.",
         "Subtract each column's mean and divide by its standard deviation, and the contours are nearly "
         f"circles: the gradient points at the minimum. The same cut now takes {quick} steps. Regressor, "
-        "Classifier and `thalweg fit` scale inside the descent, and undo it in their coefficients.",
+        "Classifier and the fit command scale inside the descent, and undo it in their coefficients.",
     ]
 
 

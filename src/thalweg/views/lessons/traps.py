@@ -30,12 +30,12 @@ def explain(runs: dict[str, tw.Run]) -> list[str]:
         f"divides the gradient by its own size, so a faint slope is as good as a steep one: it is near "
         f"the minimum, x = {across.x[0]:.3g}, after {steps_to(across, -0.99)} steps.",
         f"At a saddle the gradient is zero, but one direction curves down. Plain descent stops there, with "
-        f"a loss of {perched.fun:.3g}, and its verdict is `{perched.verdict}`. The automatic method measures "
+        f"a loss of {perched.fun:.3g}, and its verdict is “{perched.verdict}”. The automatic method measures "
         f"the curvature and takes that direction, to y = {down.x[1]:.3g}.",
         "A local minimum is the hard one, because nothing nearby shows that there is a better. Plain "
         f"descent has truly converged at x = {shallow.x[0]:.2f}, with a loss of {shallow.fun:.2f}. Momentum "
         f"rolls over the ridge to x = {deep.x[0]:.2f}, with {deep.fun:.2f}. It had the luck of a high "
-        "start; the dependable remedy is several starts, with `restarts`.",
+        "start; the dependable remedy is several starts, with the restarts setting.",
     ]
 
 
