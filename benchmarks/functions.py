@@ -1,14 +1,14 @@
 """Functions and curves against SciPy: `python benchmarks/functions.py [nist|mgh|adagrad|million|process]`."""
 
-import json
 import subprocess
 import sys
 import time
 import warnings
 
 import numpy as np
-from common import DATA, Ratios, best_time
-from mgh import PROBLEMS
+from common import Ratios, best_time
+from mgh import PROBLEMS, is_solved, mgh_cases
+from nist import nist_problems
 from scipy import optimize
 
 import thalweg as tw
@@ -18,17 +18,6 @@ def digits(found, certified):
     """How many significant digits agree, for the worst entry."""
     error = np.abs(np.asarray(found) / np.asarray(certified) - 1).max()
     return -np.log10(max(error, 1e-15)) if np.isfinite(error) else 0.0
-
-
-def nist_problems():
-    """Each problem's formula, data, starts, and certified parameters and standard errors."""
-    for name, problem in json.loads((DATA / "nist_nonlinear/problems.json").read_text()).items():
-        lines = (DATA / f"nist_nonlinear/{name}.dat").read_text().splitlines()
-        data = dict(zip(problem["columns"], np.loadtxt(lines[60:]).T, strict=True))
-        certified = np.array(
-            [line.split()[-2:] for line in lines[40 : 40 + len(problem["certified"])]], float
-        )
-        yield name, problem["loss"], data, problem["starts"], *certified.T
 
 
 def nist():
@@ -60,52 +49,14 @@ def nist():
                 sure = ours and digits(list(run.standard_errors.values()), errors) >= 3
                 tally += [right, run.success and not right, right and sure, seconds]
                 if ours and not (right and sure and run.success):
-                    print(
-                        f"{label}, {name}, start {number}: {digits(run.x, certified):.1f} digits. {run.message}"
-                    )
+                    print(f"{label}, {name} {number}: {digits(run.x, certified):.1f} digits. {run.message}")
     print("\n| Of 54 | Right | Success, but wrong | Standard errors right | Time |\n|---|---|---|---|---|")
     for label, (right, wrong, sure, seconds) in tallies.items():
         print(f"| {label} | {right:.0f} | {wrong:.0f} | {f'{sure:.0f}' if sure else '-'} | {seconds:.2f} s |")
 
 
-class Counted:
-    """A problem in other units. One evaluation is a value, with its gradient where that is exact."""
-
-    def __init__(self, residuals, size, units):
-        self.residuals, self.size, self.units, self.calls = residuals, size, units, 0
-
-    def plain(self, x):
-        errors = self.residuals(x / self.units)
-        return errors @ errors
-
-    def value(self, x):
-        self.calls += 1
-        return self.size * self.plain(x)
-
-    def both(self, x):
-        steps = 1e-100j * np.diag(self.units)
-        return self.value(x), self.size * np.array(
-            [self.plain(x + step).imag for step in steps]
-        ) * 1e100 / self.units
-
-
-def mgh_cases(scaling):
-    random = np.random.default_rng(0)
-    for name, (residuals, start, minima) in PROBLEMS.items():
-        size = 10.0 ** random.choice([-8, 8]) if scaling in ("f", "both") else 1.0
-        units = 10 ** random.uniform(-6, 6, len(start)) if scaling in ("x", "both") else np.ones(len(start))
-        yield name, Counted(residuals, size, units), start * units, minima
-
-
-def is_solved(value, start_value, minima):
-    return any(
-        value - least <= 1e-5 * least if least else value <= 1e-10 * min(1, start_value)
-        for least in minima[:1]
-    ) or any(abs(value - least) <= 1e-5 * least for least in minima[1:])
-
-
 def mgh():
-    """Evaluations are compared where both solve. SciPy runs at its defaults, and with tolerances near zero."""
+    """Evaluations are compared where both solve. SciPy runs at its defaults, and with tiny tolerances."""
     peers = {
         "BFGS": {"method": "BFGS"},
         "L-BFGS-B": {"method": "L-BFGS-B"},
@@ -113,9 +64,8 @@ def mgh():
         "L-BFGS-B, tight": {"method": "L-BFGS-B", "tol": 1e-15},
     }
     print(f"Solved of {len(PROBLEMS)}, and in brackets our evaluations over theirs, as a geometric mean\n")
-    print(
-        f"| Gradient | Rescaled | auto | says converged | {' | '.join(peers)} |\n|---|---|---|---|{'---|' * len(peers)}"
-    )
+    print(f"| Gradient | Rescaled | auto | says converged | {' | '.join(peers)} |")
+    print("|---" * (4 + len(peers)) + "|")
     totals = {label: [] for label in ("auto", *peers)}
     for exact in (True, False):
         for scaling in ("nothing", "f", "x", "both"):

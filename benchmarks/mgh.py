@@ -240,3 +240,39 @@ def linear_rank_1_with_zeros(x):
 def chebyquad(x):
     integrals = array([0 if degree % 2 else -1 / (degree**2 - 1) for degree in range(1, 9)])
     return np.polynomial.chebyshev.chebvander(2 * x - 1, 8).mean(axis=0)[1:] - integrals
+
+
+class Counted:
+    """A problem in other units. One evaluation is a value, with its gradient where that is exact."""
+
+    def __init__(self, residuals, size, units):
+        self.residuals, self.size, self.units, self.calls = residuals, size, units, 0
+
+    def plain(self, x):
+        errors = self.residuals(x / self.units)
+        return errors @ errors
+
+    def value(self, x):
+        self.calls += 1
+        return self.size * self.plain(x)
+
+    def both(self, x):
+        steps = 1e-100j * np.diag(self.units)
+        return self.value(x), self.size * np.array(
+            [self.plain(x + step).imag for step in steps]
+        ) * 1e100 / self.units
+
+
+def mgh_cases(scaling):
+    random = np.random.default_rng(0)
+    for name, (residuals, start, minima) in PROBLEMS.items():
+        size = 10.0 ** random.choice([-8, 8]) if scaling in ("f", "both") else 1.0
+        units = 10 ** random.uniform(-6, 6, len(start)) if scaling in ("x", "both") else np.ones(len(start))
+        yield name, Counted(residuals, size, units), start * units, minima
+
+
+def is_solved(value, start_value, minima):
+    return any(
+        value - least <= 1e-5 * least if least else value <= 1e-10 * min(1, start_value)
+        for least in minima[:1]
+    ) or any(abs(value - least) <= 1e-5 * least for least in minima[1:])

@@ -46,6 +46,13 @@ def diverged(terrain: Terrain, pace: Pace, trail: Trail, loss: float) -> Ending:
     return Ending(Verdict.DIVERGED, opening + cause, AUTOMATIC_RATE)
 
 
+def with_room(ending: Ending) -> Ending:
+    """The ending of a run whose budget was cut. A lower rate would not arrive within it."""
+    if not ending.remedy or "max_iter" in ending.remedy:
+        return ending
+    return Ending(ending.verdict, f"{ending.message}, and no max_iter", {**ending.remedy, "max_iter": None})
+
+
 def ran_as_asked(terrain: Terrain, trail: Trail) -> Ending:
     """The ending that the recorded losses alone support, where a closer look would cost passes."""
     (_, before), (done, loss) = trail.marks[-2:]
@@ -96,7 +103,7 @@ def _oscillating(
         cause = f"steps at the rate {rate:.3g} keep crossing the valley"
     message = (
         f"{opening}{cause}, which adds {noise:.2g} to a loss of {trail.stretch.level():.7g}. "
-        "Try learning_rate='auto' with schedule='auto', which lower the rate as it arrives"
+        "Try learning_rate='auto' with schedule='auto'"
     )
     return Ending(Verdict.OSCILLATING, message, AUTOMATIC_RATE)
 
@@ -152,7 +159,7 @@ def _passes_needed(trail: Trail, floor: float | None) -> float:
 def _lower_rate(pace: Pace, limit: float) -> tuple[str, dict[str, Any]]:
     rate = _round(safe_rate(pace.rule, limit))
     if pace.noisy:
-        return f"Try learning_rate='auto', which starts at {rate:g} and comes down", AUTOMATIC_RATE
+        return f"Try learning_rate='auto' (it starts at {rate:g} and comes down)", AUTOMATIC_RATE
     return f"Try {rate:g}", {"learning_rate": rate}
 
 

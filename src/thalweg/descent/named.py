@@ -77,7 +77,7 @@ class _ByRule:
             before = self.walker.theta.copy()
             ending = yield from self._walk_stretch(self._stretch_length(budget), budget)
             if ending := ending or self._take_stock(before, self.done >= budget):
-                yield ending
+                yield diagnosis.with_room(ending) if budget < self.budget else ending
                 return
 
     def _stretch_length(self, budget: int) -> int:

@@ -15,7 +15,7 @@ from numba.core.compiler import Compiler
 # Full `fastmath` would remove the checks for NaN. With `_nrt` off, a view of an array costs no atomic
 # reference count; the price is that kernels can't allocate, so callers pass in their scratch space.
 OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False}
-INLINED: dict[str, Any] = {**OPTIONS, "forceinline": True, "no_cfunc_wrapper": True}
+INLINED: Any = {**OPTIONS, "forceinline": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+AS_GOOD_AS_ZERO = 1e-140  # the square of a smaller scale would underflow
+
 
 class Box:
     def __init__(
@@ -14,7 +16,7 @@ class Box:
         self.start = self.clip(start)
         self.finest = np.full(len(start), np.inf)
         """Each variable's scale where its features have proved to be far finer than itself."""
-        self.rescale(np.where(self.start == 0, 1.0, np.abs(self.start)))
+        self.rescale(np.where(np.abs(self.start) < AS_GOOD_AS_ZERO, 1.0, np.abs(self.start)))
 
     def rescale(self, typical: np.ndarray) -> None:
         """Set each variable's typical magnitude, which stands in for its own where that is near zero."""

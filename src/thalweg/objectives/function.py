@@ -107,11 +107,11 @@ class Function(ABC):
         self.differences.central = True
         return at._replace(g=self.gradient(at.x))
 
-    def free(self, at: Point) -> np.ndarray:
-        """The variables of a `sharpened` point that no bound holds. A slope within noise presses on none."""
+    def clear_slope(self, at: Point) -> np.ndarray:
+        """The gradient at a `sharpened` point, with zero wherever it may be nothing but noise."""
         if self.differences is None:
-            return self.box.free(at.x, at.g)
-        return self.box.free(at.x, at.g * (np.abs(at.g * self.differences.steps) > 10 * self.noise(at.f)))
+            return at.g
+        return at.g * (np.abs(at.g * self.differences.steps) > 10 * self.noise(at.f))
 
     def hessian(self, at: Point, free: np.ndarray) -> np.ndarray:
         """In the free variables, at a `sharpened` point."""

@@ -36,10 +36,12 @@ def fold(formula: Formula, root: int, known: Mapping[str, Any]) -> dict[int, Any
 
 
 def constant(text: str) -> float:
-    """The value of a formula that has no variables, or NaN if it has."""
+    """The value of a formula that has no variables."""
     formula = parse(text)
+    for name in formula.places.keys() - CONSTANTS.keys():
+        formula.refuse(f"{name!r} has no value", formula.places[name])
     with np.errstate(all="ignore"):
-        return float(fold(formula, formula.root, CONSTANTS).get(formula.root, np.nan))
+        return float(fold(formula, formula.root, CONSTANTS)[formula.root])
 
 
 def assemble(

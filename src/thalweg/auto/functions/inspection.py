@@ -29,7 +29,7 @@ class Inspector:
         self._last_value = at.f
         for is_retry in (False, True):
             at = function.sharpened(at)
-            free = function.free(at)
+            free = self.box.free(at.x, function.clear_slope(at))
             if not free.any():
                 return Finding(at, Verdict.CONVERGED, "every variable is held by a bound")
             if diagonal is None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thalweg.auto.functions.gauss_newton import singular_directions
-from thalweg.descent.run import Run
+from thalweg.descent.run import Run, Verdict
 from thalweg.errors import InputError
 from thalweg.objectives.callables import PythonCurve
 from thalweg.objectives.formulas import FormulaCurve
@@ -28,6 +28,17 @@ class FunctionRun(Run):
     njev: int = 0
     minima: Sequence[Minimum] = ()
     """The distinct minima that were confirmed, from the lowest."""
+
+    @property
+    def status(self) -> int:
+        """As in SciPy: 0 if it converged, 1 if the budget ended first, and else 2."""
+        return 0 if self.success else 1 if self.verdict == Verdict.TOO_SLOW else 2
+
+    def __getitem__(self, name: str) -> Any:
+        """SciPy's results are also read as `result["x"]`."""
+        if not hasattr(self, name):
+            raise KeyError(name)
+        return getattr(self, name)
 
     def tables(self) -> dict[str, Table]:
         """The result as text, in rows under a header, by title."""

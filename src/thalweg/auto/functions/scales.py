@@ -6,6 +6,7 @@ import numpy as np
 
 from thalweg.auto.functions.kinks import bend
 from thalweg.auto.functions.quasi_newton import MOST_DENSE
+from thalweg.objectives.box import AS_GOOD_AS_ZERO
 from thalweg.objectives.function import Function, Point
 
 
@@ -13,7 +14,7 @@ def find_scales(function: Function, at: Point) -> tuple[Point, np.ndarray]:
     """A start gives a scale, unless it is as good as zero. The point gets a gradient that suits them."""
     box, effects = function.box, np.abs(at.g * at.x)
     is_tiny = (effects < 1e4 * function.noise(at.f)) & (np.abs(at.x) < 1e-3)
-    zeros = np.flatnonzero(((at.x == 0) | is_tiny) & (box.lower < box.upper)).tolist()
+    zeros = np.flatnonzero(((np.abs(at.x) < AS_GOOD_AS_ZERO) | is_tiny) & (box.lower < box.upper)).tolist()
     if zeros and len(at.x) <= MOST_DENSE:
         at = _measure_zeros(function, at, zeros)
     # Starts that differ by chance, as random ones do, would only distort the valley. Where they differ

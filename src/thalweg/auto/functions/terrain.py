@@ -5,6 +5,7 @@ import numpy as np
 from thalweg.auto.functions.method import TOLERANCE, Automatic
 from thalweg.auto.functions.products import bend
 from thalweg.auto.functions.quasi_newton import MOST_DENSE
+from thalweg.descent.diagnosis import LEAVE_IT_TO_AUTO
 from thalweg.descent.driver import drive
 from thalweg.descent.run import Ending, Run, Verdict
 from thalweg.descent.settings import Settings
@@ -95,7 +96,7 @@ class FunctionTerrain:
         aim = tol if last_chance or self.settings.tol or self._walk.on_batches else tol / 100
         moved, self._judged = self._distance(theta, self._judged), theta.copy()
         left = self._distance(theta, self._scouted.x) if self._scouted else 0.0
-        hopeful = moved < 100 * aim and (left < aim or left < 10 * moved)
+        hopeful = moved < 100 * aim and (left < aim or left < 10 * moved or moved < 1e-13)
         if not (last_chance or hopeful or self.box.growth(theta) > 1e12):
             return None
         scout, opening = self._scout(theta), f"at step {self._walk.steps:,}, where f is {loss:.7g}: "
@@ -112,19 +113,10 @@ class FunctionTerrain:
         """A saddle or a plateau: the slope here could never explain how much lower the function gets."""
         at, way = self.function.point(theta.copy()), scout.x - theta
         slope = at.g * self.box.free(at.x, at.g)
-        if not np.abs(slope) @ np.abs(way) < 1e-3 * (at.f - scout.fun) or not (
-            last_chance or slope @ way == 0
-        ):
+        may_escape = not last_chance and self.function.clear_slope(self.function.sharpened(at)) @ way != 0
+        if may_escape or not np.abs(slope) @ np.abs(way) < 1e-3 * (at.f - scout.fun):
             return None
         least, _, direction = self._extremes(at)
-        remedy = {
-            "method": "auto",
-            "learning_rate": "auto",
-            "schedule": "auto",
-            "batch_size": "auto",
-            "max_iter": None,
-            "tol": None,
-        }
         if -least * (way @ way) > 1e-3 * (at.f - scout.fun):
             verdict = Verdict.SADDLE
             name = self.box.leader(theta, direction)
@@ -133,7 +125,7 @@ class FunctionTerrain:
             verdict = Verdict.PLATEAU
             cause = f"the slope is only {np.abs(slope).max():.2g}, but this is no minimum"
         message = f"{verdict} {opening}{cause}. Try method='auto', which goes on to {scout.fun:.7g}"
-        return Ending(verdict, message, remedy)
+        return Ending(verdict, message, {**LEAVE_IT_TO_AUTO, "max_iter": None, "tol": None})
 
     def floor(self, theta: np.ndarray) -> float | None:
         scout = self._scout(theta)
