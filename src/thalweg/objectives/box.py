@@ -16,7 +16,8 @@ class Box:
         self.start = self.clip(start)
         self.finest = np.full(len(start), np.inf)
         """Each variable's scale where its features have proved to be far finer than itself."""
-        self.rescale(np.where(np.abs(self.start) < AS_GOOD_AS_ZERO, 1.0, np.abs(self.start)))
+        guess = np.where(upper - lower > AS_GOOD_AS_ZERO, np.minimum(upper - lower, 1.0), 1.0)
+        self.rescale(np.where(np.abs(self.start) < AS_GOOD_AS_ZERO, guess, np.abs(self.start)))
 
     def rescale(self, typical: np.ndarray) -> None:
         """Set each variable's typical magnitude, which stands in for its own where that is near zero."""

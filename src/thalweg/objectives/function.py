@@ -120,11 +120,13 @@ class Function(ABC):
         return self._differenced(at.x, at.g, free, self.gradient)
 
     def _differenced(self, x: np.ndarray, gradient: np.ndarray, free: np.ndarray, slope: Any) -> np.ndarray:
-        steps, columns = self.box.inward(x, 4 * np.sqrt(self.precision) * self.box.size(x)), []
+        box, columns = self.box, []
+        steps = box.inward(x, 4 * np.sqrt(self.precision) * box.size(x))
         for index in np.flatnonzero(free):
-            moved = x.copy()
-            moved[index] += steps[index]
-            columns.append((slope(self.box.clip(moved)) - gradient)[free] / (moved[index] - x[index]))
+            ahead, behind = (box.clip(x + sign * steps * box.axis(index)) for sign in (1, -1))
+            # Single precision needs steps so long that a difference to one side would be askew.
+            behind, before = (behind, slope(behind)) if self.precision == SINGLE else (x, gradient)
+            columns.append((slope(ahead) - before)[free] / (ahead[index] - behind[index]))
         hessian = np.array(columns).reshape(len(columns), len(columns))
         return (hessian + hessian.T) / 2
 

@@ -73,7 +73,7 @@ def holds_minimum(function: Function, at: Point, bowl: Bowl, tol: float) -> bool
     if not bowl.curvatures[0] > least or (box.free(at.x, at.g) & ~bowl.free).any():
         return False
     negligible = _is_negligible(function, at, bowl.step(at.g), tol)
-    level, reach = 10 * np.abs(slopes).max(), 1e-5
+    level, reach = 10 * np.abs(slopes).max(), max(1e-5, function.precision**0.5)
     signs = np.cos(1.0 + 2 * np.arange(len(at.x)))
     weights = np.sign(signs) * (1 + np.abs(signs)) / 2
     directions = [weights[: len(slopes)] @ bowl.axes]

@@ -41,7 +41,9 @@ class Doubts:
             if (x := self._way_down(pairs[-1])) is not None:
                 return self._move(x)
         degenerate = 0 if is_valley else sum(not pair[0].is_parabolic() for pair in pairs)
-        if degenerate > 1 and (x := shake(self.function, self.at)) is not None:
+        # In a corner of the bounds, the way down can lie between directions that all leave them.
+        in_corner = any(side.ends_at_bound() and side.wall < 1e-3 for pair in pairs for side in pair)
+        if (degenerate > 1 or in_corner) and (x := shake(self.function, self.at)) is not None:
             return self._move(x)
         return (None if is_valley else self._roughness(pairs, order)) or self._conclude(pairs)
 
@@ -123,10 +125,13 @@ class Doubts:
             )
             if all(is_open) and not self._has_effect(far):
                 return self._flat(name, came_down=False)
-            has_run_off = not all(is_open) and self.box.growth(self.at.x) > 1e4 and self._has_effect(far)
+            came_along = not all(is_open) or abs(self._way_back(far)) > 0.9
+            has_run_off = came_along and self.box.growth(self.at.x) > 1e4 and self._has_effect(far)
             if has_run_off or near.fades() or far.fades():
                 if has_run_off or any(is_open) or far.wall > 0.5:
-                    return self._flat(name, came_down=far.wall == math.inf and self._way_back(near) > 0.1)
+                    return self._flat(
+                        name, came_down=far.wall == math.inf and (all(is_open) or self._way_back(near) > 0.1)
+                    )
                 return self._blurred(name, far.wall * self.span[index])
             cause = f"no direction leads down, but other values of {name} are as good"
         return Finding(self.at, Verdict.CONVERGED, cause)

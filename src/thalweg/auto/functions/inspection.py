@@ -29,7 +29,7 @@ class Inspector:
         self._last_value = at.f
         for is_retry in (False, True):
             at = function.sharpened(at)
-            free = self.box.free(at.x, function.clear_slope(at))
+            free = self._free(at)
             if not free.any():
                 return Finding(at, Verdict.CONVERGED, "every variable is held by a bound")
             if diagonal is None:
@@ -54,6 +54,16 @@ class Inspector:
             elif function.differences is None and function.noise(at.f) < 4 * max(noise, 1e-20 * fall):
                 break
         return Doubts(function, at, self.tol).resolve(rays, min(orders, default=2.0))
+
+    def _free(self, at: Point) -> np.ndarray:
+        """The variables that no bound holds. A difference to one side can show a slope that isn't there."""
+        function, box = self.function, self.box
+        free = box.free(at.x, function.clear_slope(at))
+        if function.differences is not None:
+            for index in np.flatnonzero(~free & (box.lower < box.upper)):
+                inside = box.clip(at.x + function.differences.steps * box.axis(index))
+                free[index] = function.value(inside) <= at.f
+        return free
 
     def _by_matrix(self, at: Point, free: np.ndarray) -> Finding | list[Ray]:
         function, span = self.function, self.box.span(at.x)[free]
