@@ -31,6 +31,9 @@ def connect(address: str, n_jobs: int | None = None) -> Iterator[Any]:
         from distributed import Client
     except ImportError:
         raise InputError("a cluster needs Dask: install thalweg[dask]") from None
+    logging.getLogger("asyncio").setLevel(
+        logging.CRITICAL
+    )  # it complains of each wait that Ctrl-C cuts short
     with ExitStack() as stack:
         scheduler = address
         if address == "local":
