@@ -140,6 +140,29 @@ def test_a_fit_that_does_not_converge_exits_with_1_and_still_prints_and_saves(ta
     assert tw.load("model").coef_.item() == result["coefficients"]["x"]
 
 
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        (LINE | {"z": np.arange(11) % 4}, "--method gd --max-iter 3"),
+        ({"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}, "--alpha 0"),
+    ],
+)
+def test_a_remedy_can_be_typed_as_it_stands_and_works(table, options):
+    words = [write(table), "--target", "y", *options.split()]
+    remedy = run("fit", *words).out.splitlines()[0].rpartition("Try ")[2]
+    assert fitted(*words, *remedy.split())["verdict"] == "converged"
+
+
+def test_the_summary_warns_of_too_few_rows_and_its_advice_helps():
+    x = np.random.default_rng(0).normal(size=(100, 61))
+    words = [write({f"x{at}": x[:, at] for at in range(60)} | {"y": x[:, 0] + x[:, 60]}), "--target", "y"]
+    assert "--holdout 0.2" in run("fit", *words).out
+    words += ["--holdout", "0.2"]
+    assert "--alpha cv" in run("fit", *words).out
+    plain, penalised = (fitted(*words, *more)["metrics"]["test"]["rmse"] for more in ([], ["--alpha", "cv"]))
+    assert penalised < plain
+
+
 def test_the_summary_shows_the_verdict_the_columns_the_coefficients_and_the_scores():
     result, out = fitted(HOUSES, "--target", "price"), run("fit", HOUSES, "--target", "price").out
     assert out.startswith(result["message"])
@@ -280,6 +303,7 @@ BAD = {
     "fit table.csv --target price --metod gd": "Did you mean '--method'?",
     "fit table.csv --target price --method adan": "Did you mean 'adam'?",
     "fit table.csv --target price --learning-rate 0.1": "auto",
+    "fit table.csv --target price --quantile 0.9": "without --loss quantile",
     "fit table.csv --target price --alpha -1": "alpha",
     "fit table.csv --target price --loss huber --classify": "contradicts",
     "fit table.csv --target price --holdout 20": "between 0 and 1",

@@ -8,7 +8,8 @@ import gc
 import os
 import re
 import sys
-from argparse import ArgumentParser
+import textwrap
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NoReturn
@@ -29,7 +30,7 @@ BAD_INPUT, INTERRUPTED, READER_LEFT = 2, 130, 141
 
 class Parser(ArgumentParser):
     def __init__(self, **settings: Any) -> None:
-        super().__init__(allow_abbrev=False, **settings)
+        super().__init__(allow_abbrev=False, formatter_class=RawDescriptionHelpFormatter, **settings)
         # Options have two dashes, which leaves one for values such as -1e3 and -exp(x).
         self._negative_number_matcher = re.compile("-[^-]")
 
@@ -89,7 +90,7 @@ def _dispatch(words: list[str]) -> int:
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
     command = import_module(f"thalweg.cli.{name}")
-    parser = Parser(prog=f"thalweg {name}", description=command.__doc__)
+    parser = Parser(prog=f"thalweg {name}", description=textwrap.fill(command.__doc__ or "", 79))
     command.declare(parser)
     parser.refuse_unknown_options(rest)
     args = parser.parse_args(rest) if "--" in rest else parser.parse_intermixed_args(rest)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from thalweg.cli.options import COLUMNS, DESCENT, MODEL, READING, declare_options, given
+from thalweg.cli.options import COLUMNS, DESCENT, MODEL, READING, as_options, declare_options, given
 from thalweg.cli.output import check_outputs, exit_status, note, say_json
 from thalweg.cli.progress import Bar
 from thalweg.cli.reporting import declare_report, write_report
@@ -17,22 +17,21 @@ from thalweg.errors import InputError, require
 if TYPE_CHECKING:
     from thalweg.model.dataset import Dataset
 
+EXAMPLES = """examples:
+  thalweg fit houses.csv --target price --holdout 0.2 --model houses.json
+  thalweg fit sales.xlsx --target churned --drop name,email --alpha cv
+  thalweg fit claims.csv.gz --target count --exposure years --report fit.html"""
+
 
 def declare(parser: ArgumentParser) -> None:
+    parser.usage, parser.epilog = "%(prog)s FILE... --target COLUMN [options]", EXAMPLES
     add = parser.add_argument
-    add(
-        "files",
-        nargs="+",
-        metavar="FILE",
-        help="CSV or other text, Parquet, .xlsx or LIBSVM; - is standard input",
-    )
+    add("files", nargs="+", metavar="FILE", help="CSV or other text, .xlsx, Parquet or LIBSVM; - for stdin")
     add("--model", metavar="FILE", help="save the model, for `thalweg predict` and for Python")
-    add("--test", metavar="FILE", action="append", help="score the model on these rows too")
-    add(
-        "--holdout", metavar="FRACTION", type=float, help="or on this share of the rows, which it doesn't see"
-    )
-    add("--coefficients", metavar="FILE.csv", help="write every coefficient")
-    add("--json", action="store_true", help="print one JSON object")
+    add("--test", metavar="FILE", action="append", help="score the model on this file too")
+    add("--holdout", metavar="FRACTION", type=float, help="set this share of the rows aside, to score on")
+    add("--coefficients", metavar="FILE.csv", help="write every coefficient; the summary shows 30")
+    add("--json", action="store_true", help="print one JSON object instead of the summary")
     declare_report(parser)
     large = declare_table(parser)
     large.add_argument("--cluster", metavar="ADDRESS", help="fit on a Dask cluster; `local` starts one here")
@@ -47,7 +46,9 @@ def declare_table(parser: ArgumentParser) -> Any:
     declare_options(parser, "reading (found from the file unless given)", READING)
     large = parser.add_argument_group("large data")
     large.add_argument(
-        "--memory", metavar="SIZE", help="stream what doesn't fit in this (default: half of all)"
+        "--memory",
+        metavar="SIZE",
+        help="stream what doesn't fit in this, such as 2GB (default: half of the RAM)",
     )
     return large
 
@@ -59,7 +60,13 @@ def load_table(args: Namespace, files: Sequence[str], *watch: Bar) -> AbstractCo
 
     settings = given(args, MODEL)
     threads = thread_count(settings.pop("n_jobs", None))
-    options = Options(**settings, descent=Settings(**given(args, DESCENT)))
+    for setting, loss in {"quantile": "quantile", "power": "tweedie", "delta": "huber"}.items():
+        if setting in settings and settings.get("loss") != loss:
+            raise InputError(f"--{setting} has no effect without --loss {loss}")
+    try:
+        options = Options(**settings, descent=Settings(**given(args, DESCENT)))
+    except InputError as error:
+        raise InputError(as_options(str(error))) from None
     from thalweg.model.dataset import Job, load
     from thalweg.model.roles import Roles
     from thalweg.model.store import default_memory, parse_size

@@ -1,5 +1,6 @@
 """The options that several commands share. One that isn't given keeps the library's default."""
 
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Container
 from contextlib import suppress
@@ -48,9 +49,12 @@ DESCENT = {
 }
 MODEL = {
     "loss": _value(
-        "NAME", "squared, huber, quantile, poisson, gamma, tweedie; for classes, logistic or hinge"
+        "NAME",
+        "squared (default), huber, quantile, poisson, gamma, tweedie; for classes, logistic or hinge",
     ),
-    "alpha": _value("ALPHA", "the penalty: a number, cv to cross-validate, or auto (default)"),
+    "alpha": _value(
+        "ALPHA", "the penalty: a number, or cv to cross-validate (default: none; a weak one for classes)"
+    ),
     "l1_ratio": _value("SHARE", "the penalty's L1 share, from 0 (default) to 1"),
     "fit_intercept": _off("--no-fit-intercept", "fit no intercept"),
     "scale": _off("--no-scale", "descend in the columns' own units"),
@@ -60,19 +64,20 @@ MODEL = {
     "n_jobs": _value("N", "threads (default: every core, where that pays)"),
 }
 COLUMNS = {
-    "target": _text("COLUMN", "the column to predict"),
+    "target": _text("COLUMN", "the column to predict (a LIBSVM file needs none)"),
     "classify": _on(
         "take the target as classes (default for text, booleans and two values)",
         _off("--regress", "take the target as an amount"),
     ),
-    "columns": _several("A,B", "use only these"),
+    "columns": _several("A,B", "learn only from these"),
     "drop": _several("A,B", "leave these out"),
-    "categorical": _several("A,B", "take these as categories"),
+    "categorical": _several("A,B", "take these as categories, even if they hold numbers"),
     "numeric": _several("A,B", "take these as numbers"),
-    "date": _several("A,B", "take these as dates"),
+    "date": _several("A,B", "take these as dates, such as 20240304"),
     "weight": _text("COLUMN", "how many rows each row counts for"),
-    "exposure": _text("COLUMN", "the time or size that a count is over; the loss is then poisson by default"),
-    "label": _several("", "read a label as this class") | {"nargs": 2, "metavar": ("LABEL", "CLASS")},
+    "exposure": _text("COLUMN", "what each count was collected over, such as years insured; fits a rate"),
+    "label": _several("", "read the target's LABEL as CLASS, as where --test spells it differently")
+    | {"nargs": 2, "metavar": ("LABEL", "CLASS")},
 }
 READING = {
     "na": _several("VALUE", "a spelling of a gap, such as -200; COLUMN=VALUE for one column"),
@@ -81,8 +86,8 @@ READING = {
     "decimal": _text("MARK", "the decimal mark: . or ,"),
     "dates": _text("ORDER", "dmy or mdy, for dates such as 01/02/2024"),
     "header": _on("the first row names the columns", _off("--no-header", "the first row is data")),
-    "skip": _value("LINES", "lines above the table"),
-    "sheet": _text("NAME", "a workbook's sheet (default: the first)"),
+    "skip": _value("LINES", "how many lines stand above the header"),
+    "sheet": _text("NAME", "a workbook's sheet (default: the first with a table)"),
 }
 Declared = dict[str, dict[str, Any]]
 
@@ -95,6 +100,18 @@ def declare_options(
         for settings in [] if name in without else filter(None, [declared, declared.get("off")]):
             settings = {key: value for key, value in settings.items() if key != "off"}
             group.add_argument(settings.pop("flag", "--" + name.replace("_", "-")), dest=name, **settings)
+
+
+def as_options(message: str) -> str:
+    """A message with each setting spelled as it is typed here: `max_iter=100` as `--max-iter 100`."""
+
+    def spelled(setting: re.Match[str]) -> str:
+        option, value = setting[1].replace("_", "-"), setting[2].strip("'")
+        return {"False": f"--no-{option}", "True": f"leaving out --no-{option}"}.get(
+            value, f"--{option} {value}"
+        )
+
+    return re.sub(rf"\b({'|'.join(DESCENT | MODEL)})=('[^' ]+'|[-+.\w]*\w)", spelled, message)
 
 
 def given(args: Namespace, options: Declared) -> dict[str, Any]:

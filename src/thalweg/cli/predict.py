@@ -11,23 +11,16 @@ from thalweg.cli.progress import Bar
 
 
 def declare(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL FILE... [options]"
+    parser.epilog = "example:\n  thalweg predict houses.json new.csv --keep id --output prices.csv"
     add = parser.add_argument
     add("model", metavar="MODEL", help="a model that `thalweg fit` or Python saved")
-    add(
-        "files",
-        nargs="+",
-        metavar="FILE",
-        help="the rows, in any format that `fit` reads; - is standard input",
-    )
+    add("files", nargs="+", metavar="FILE", help="the rows, in any format that `fit` reads; - for stdin")
     add("--output", metavar="FILE", help="write here, not to standard output")
     add(
-        "--keep",
-        metavar="COLUMNS",
-        action="append",
-        default=[],
-        help="copy these columns, such as an identifier",
+        "--keep", metavar="A,B", action="append", default=[], help="copy these columns, such as an identifier"
     )
-    add("--memory", metavar="SIZE", help="read in pieces small enough for this")
+    add("--memory", metavar="SIZE", help="read in pieces small enough for this, such as 200MB")
     declare_options(parser, "reading (found from the file unless given)", READING)
 
 
@@ -62,6 +55,6 @@ def run(args: Namespace) -> int:
         note(text)
     for column, count in unseen.items():
         note(
-            f"{count:,} of {rows:,} rows have a level of {column!r} that has no coefficient; it adds nothing"
+            f"{count:,} of {rows:,} rows have a level of {column!r} that is new to the model and adds nothing"
         )
     return 0

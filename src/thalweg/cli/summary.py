@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from thalweg.cli.options import as_options
 from thalweg.cli.output import say, say_table
 from thalweg.descent.run import Run
 from thalweg.model.dataset import Dataset
@@ -17,8 +18,8 @@ from thalweg.views.text import printable
 
 MOST_COEFFICIENTS = 30
 MOST_CLASSES = 6
-MOST_LINES = 8  # for the columns of one kind
-WIDTH = 88
+MOST_NAMED = 60  # columns of one kind; of more, only the first few are named
+WIDTH = 66
 KINDS = {
     "number": "numbers",
     "category": "categories",
@@ -48,7 +49,7 @@ class Summary:
 
         return {
             "verdict": model.verdict,
-            "message": model.message,
+            "message": as_options(model.message),
             "method": self.run.method,
             "iterations": self.run.nit,
             "objective": self.run.fun,
@@ -80,7 +81,7 @@ class Summary:
         return rows
 
     def say(self) -> None:
-        say(f"{self.model.message}\n\n{printable(self._headline())}")
+        say(f"{as_options(self.model.message)}\n\n{printable(self._headline())}")
         for note in [f"classes: {listed(self.labels, 12)}"] * bool(self.labels) + self.data.notes:
             say(f"  {printable(note)}")
         self._say_columns()
@@ -89,6 +90,18 @@ class Summary:
             say("\nScores")
             head, *rows = self.scores()
             say_table([head, *_on_the_point(rows)], "<>>")
+            self._say_how_far_to_trust()
+
+    def _say_how_far_to_trust(self) -> None:
+        """Many coefficients for the rows learn their noise, and then the training scores flatter."""
+        train, test = self.metrics["train"], self.metrics.get("test")
+        if 10 * np.count_nonzero(self.model.coef) < self.data.blocks.rows or len(self.data.names) < 5:
+            return
+        error = "rmse" if "rmse" in train else "log_loss"
+        if test is None:
+            say("  these scores flatter: there are few rows for each coefficient. Check with --holdout 0.2")
+        elif self.data.options.alpha == "auto" and (test[error] or 0) > 1.25 * (train[error] or 0) > 0:
+            say("  it does much worse on rows that it didn't see. A penalty may help: --alpha cv")
 
     def _headline(self) -> str:
         model, data = self.model, self.data
@@ -113,16 +126,11 @@ class Summary:
             if advice:
                 advised.setdefault(advice, []).append(name)
         say("\nColumns" + " (by position: the file has no header)" * (not self.model.reading["header"]))
-        say_table(
-            [
-                [KINDS[kind] * (not at), line]
-                for kind, names in kinds.items()
-                for at, line in enumerate(_wrapped(names))
-            ]
-        )
+        lines = {KINDS[kind]: _wrapped(names) for kind, names in kinds.items()}
+        say_table([["" if at else kind, line] for kind in lines for at, line in enumerate(lines[kind])])
         if any(isinstance(each, Number) and each.gaps for each in self.data.encoder.features):
-            say(f"  a gap among numbers takes their mean, and has the coefficient {GAP}")
-        for advice, names in list(advised.items())[:MOST_LINES]:
+            say(f"  a gap counts as its column's mean, plus the coefficient COLUMN={GAP}")
+        for advice, names in list(advised.items())[:8]:
             say(printable(f"  in {listed(names, 3)}: {advice}"))
 
     def _say_coefficients(self) -> None:
@@ -160,14 +168,14 @@ def _short(name: str, most: int = 50) -> str:
 
 def _wrapped(items: list[str]) -> list[str]:
     """Lines of a list, of which no item is broken."""
+    if len(items) > MOST_NAMED:
+        items = [*items[:5], f"and {len(items) - 5:,} more, which --json lists"]
     lines: list[str] = []
-    for at, item in enumerate(items):
-        if lines and len(lines[-1]) + len(item) < WIDTH:
+    for item in items:
+        if lines and len(lines[-1]) + len(item) + 2 < WIDTH:
             lines[-1] += f", {item}"
-        elif len(lines) < 2 * MOST_LINES:
-            lines[-1:] = [*(line + "," for line in lines[-1:]), item]
         else:
-            return [*lines, f"and {len(items) - at:,} more, which --json lists"]
+            lines[-1:] = [*(line + "," for line in lines[-1:]), item]
     return lines
 
 

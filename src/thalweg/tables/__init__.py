@@ -1,1 +1,14 @@
-"""Reading a file and encoding its columns."""
+"""Read a file, and encode its columns.
+
+Reading, from bytes to chunks of rows (`files.Table` is the way in):
+    content     decompresses and decodes
+    layout      finds a text table's separator and header; `footer` and `decimals` find the rest
+    delimited, workbook, parquet, libsvm    one format each, behind `reading.Reader`
+    frames      a pandas frame instead of a file
+
+Encoding, from chunks to a model's rows (`encoder.Encoder` is the way in):
+    cells, dates    what a cell's text means
+    tally, kinds    what a column holds
+    survey      what to do with each column, which is one of `features`
+    outcome     the target, the weight and the exposure
+"""

@@ -52,7 +52,7 @@ class DecimalMark:
         return frame
 
     def _votes(self, cells: pl.Series) -> tuple[int, int, pl.Series]:
-        """How many cells can have only a decimal comma, how many only a point, and those that can have either."""
+        """How many cells prove a decimal comma, how many a point, and the cells that can have either."""
         marked = cells.filter(cells.str.contains(r"[.,]\d"))
         comma, point = marked.str.contains(_WITH_COMMA), marked.str.contains(_WITH_POINT)
         commas, points, unclear = (comma & ~point).sum(), (point & ~comma).sum(), marked.filter(comma & point)

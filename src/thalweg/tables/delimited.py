@@ -55,7 +55,7 @@ class Delimited:
                 yield frame
 
     def _only_rows(self, text: str, last: bool) -> str:
-        """A piece without what is no row, and with one separator between cells. Its lines keep their places."""
+        """A piece without what is no row, and with one separator between cells. No line moves."""
         if last:
             text, footer = without_footer(text.rstrip("\n") + "\n", self.separator, len(self.names))
             for line in footer:

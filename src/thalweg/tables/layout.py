@@ -198,14 +198,14 @@ def _count_names(cells: list[str], width: int) -> int:
 
 
 def _recurring(records: list[Record]) -> set[int]:
-    """The columns in which the first record's cell comes again in another kind of row, as a name would not."""
+    """The columns in which the first record's cell comes again in a different row, as a name would not."""
     first = records[0].cells
     pairs = (zip(first, other.cells, strict=False) for other in records if other.cells != first)
     return {column for pair in pairs for column, (own, other) in enumerate(pair) if own == other}
 
 
 def _has_numbers_as_names(records: list[Record]) -> bool:
-    """Whether the first record is the 0, 1, 2 that pandas writes for no names, or alone has a run of years."""
+    """Whether the first record is pandas' 0, 1, 2 for columns without names, or a run of years."""
     cells = records[0].cells
     counted = cells[1:] if cells[0] == "" else cells
     if len(cells) > 2 and counted == [str(column) for column in range(len(counted))]:
