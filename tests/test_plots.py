@@ -310,6 +310,13 @@ def test_one_runs_leap_does_not_shrink_the_others_to_a_dot():
     assert np.ptp(tw.plot.contour([descend(0.04), leaper], resolution=5).get_xlim()) < 10
 
 
+def test_a_fit_with_offsets_is_drawn_with_them():
+    x, offset = np.random.default_rng(0).normal(size=(2, 30))
+    model = tw.Regressor().fit(x[:, None], 2 * x + offset, offset=offset)
+    actual, predicted = line(tw.plot.fit({"model": model}), "model").T
+    np.testing.assert_allclose(predicted, actual)
+
+
 def test_a_picture_of_a_sample_says_so():
     X = np.random.default_rng(0).normal(size=(200_000, 1))
     run = tw.Regressor().fit(X, X[:, 0]).run_

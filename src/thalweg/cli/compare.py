@@ -65,7 +65,8 @@ def run(args: Namespace) -> int:
     check_outputs(args.problem if is_table else args.data or (), [args.report])
     with (_table if is_table else _formula)(args) as descend:
         runs = dict(race(descend, methods, rates, given(args, DESCENT), rows=bool(is_table or args.data)))
-        write_report(args, runs, f"A comparison on {', '.join(args.problem)}")
+        subject = ", ".join(map(os.path.basename, args.problem)) if is_table else args.problem[0]
+        write_report(args, runs, f"A comparison on {subject}")
     if args.json:
         say_json(_as_json(runs))
     else:

@@ -60,7 +60,8 @@ class LinearLandscape:
     def observations(self, x: np.ndarray) -> Observations:
         rows = self._rows if self._rows.weight is None else self._rows.part(np.flatnonzero(self._rows.weight))
         width = self._objective.blocks.width
-        inputs = densify(rows.rows) if width <= 100 else np.empty((len(rows.target), 0))
+        drawable = width <= 2 and rows.offset is None  # with offsets, the fit is no curve of the inputs
+        inputs = densify(rows.rows) if drawable else np.empty((len(rows.target), 0))
         names = self._names or [f"x{column}" for column in range(inputs.shape[1])]
         fitted = self._predictions(x, rows.rows, rows.offset)
         fitted = fitted.argmax(axis=1) if self._objective.kind.classifies else fitted

@@ -91,7 +91,6 @@ def finish(ax: Axes, xlabel: str, ylabel: str, notes: Iterable[str] = ()) -> Axe
     for axis in (ax.xaxis, ax.yaxis):
         if isinstance(formatter := axis.get_major_formatter(), ScalarFormatter):
             formatter.set_useMathText(True)
-            formatter.set_powerlimits((-4, 5))
             axis.get_offset_text().set_fontsize("small")
     if ax.name != "3d":
         ax.spines[["top", "right"]].set_visible(False)

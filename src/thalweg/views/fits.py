@@ -191,7 +191,7 @@ def coefficients(runs: Runs, *, most: int = 20, ax: Axes | None = None) -> Axes:
     if model_of(run) is None:
         return finish(ax, "value", "", notes)
     notes += ["Labels give the coefficients."] * (len(shown) == 1)
-    return finish(ax, "coefficient × column's standard deviation", "", notes)
+    return finish(ax, "coefficient × column's SD", "", notes)
 
 
 def _is_intercept(run: Run, position: int) -> bool:

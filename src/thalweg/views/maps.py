@@ -170,10 +170,11 @@ def _draw_paths(ground: Survey, ax: Axes, lift: Lift) -> None:
             losses[last + 1] = ground.plane.losses(places[None, last + 1])[0]
         path = np.array(lift(places, losses))[:, : max(last, 0) + 2]
         line = trail(ax, run, label, steps[: path.shape[1]], *path)
-        crossings = np.nansum(np.abs(np.diff(places.clip(*ground.box), axis=0)) / np.ptp(ground.box, axis=0))
-        line.set_linewidth(
-            np.interp(crossings, [6, 18], [line.get_linewidth(), 0.5])
-        )  # a tangle is drawn fine
+        drawn = places[: last + 2].clip(*ground.box) / np.ptp(ground.box, axis=0)
+        crossings = np.nansum(
+            np.abs(np.diff(drawn, axis=0))
+        )  # a tangle is drawn fine, to show what is under it
+        line.set_linewidth(np.interp(crossings, [6, 18], [line.get_linewidth(), 0.7]))
         starts.append(path[:, 0])
         ended |= last == len(places) - 1
     _point(ax, np.transpose(starts), "start", "o", "white", 6.5)

@@ -46,6 +46,7 @@ def report(
     if lacks_font(_words(shown)):
         notes.append(FONT_NOTE)
     numbers = {"The run" + "s" * (len(shown) > 1): summary(shown), **(tables or {})}
+    steps = stops((thinned(run.history).step for run in shown.values()), MOST_STOPS)
     page = render(
         "report.html",
         title=title,
@@ -53,7 +54,11 @@ def report(
         paragraphs=paragraphs,
         figures=figures,
         notes=notes,
-        script_data={"trails": [each["trails"] for each in figures], **_readouts(shown)},
+        script_data={
+            "trails": [each["trails"] for each in figures],
+            "stops": steps.tolist(),
+            "readouts": [_readout(run, steps) for run in shown.values()],
+        },
         tables=numbers | {title: rows for title, rows in _parameters(shown).items() if title not in numbers},
         repeat=[text for text in (command, code) if text],
     )
@@ -91,51 +96,33 @@ def notebook_card(runs: Runs) -> str:
 
 
 def _words(runs: dict[str, Run]) -> str:
-    """Each character that a plot may have had to show."""
+    """The names that a plot may have had to show."""
     run = best(runs)
     seen = fits.observed(run) if run.landscape else None
     about_data = [seen.target_name, *seen.input_names, *(seen.classes or ())] if seen else []
-    return "".join(set("".join(map(str, [*runs, *(run.names or ()), *about_data]))))
+    return "".join(map(str, [*runs, *names_of(run, by_effect(run)[:MOST_PARAMETERS]), *about_data]))
 
 
-def _readouts(runs: dict[str, Run]) -> dict[str, Any]:
-    """The step control's stops, and what it says of each run there."""
-    histories = [thinned(run.history) for run in runs.values()]
-    steps = stops((history.step for history in histories), MOST_STOPS)
-    readouts = []
-    for run, history in zip(runs.values(), histories, strict=True):
-        names = names_of(run, range(len(run.x))) if len(run.x) <= 3 else []
-        records = np.searchsorted(history.step, steps, side="right") - 1
-        readouts.append(
-            [
-                ", ".join(
-                    f"{name} {value:.5g}"
-                    for name, value in zip(
-                        ["loss", *names], [history.loss[at], *history.x[at, :3]], strict=False
-                    )
-                )
-                for at in records
-            ]
-        )
-    return {"stops": steps.tolist(), "readouts": readouts}
+def _readout(run: Run, steps: np.ndarray) -> list[str]:
+    """What the step control says of a run at each of its stops."""
+    history = thinned(run.history)
+    records = np.searchsorted(history.step, steps, side="right") - 1
+    shown = range(len(run.x) if len(run.x) <= 3 else 0)
+    names = ["loss", *names_of(run, shown)]
+    rows = np.column_stack([history.loss, history.x[:, shown]])[records]
+    return [", ".join(f"{name} {value:.5g}" for name, value in zip(names, row, strict=True)) for row in rows]
 
 
 def _parameters(runs: dict[str, Run]) -> dict[str, Table]:
     """The results side by side, where the runs have the same parameters."""
     run = best(runs)
-    if any(
-        len(other.x) != len(run.x) or list(other.names or ()) != list(run.names or ())
-        for other in runs.values()
-    ):
-        return {}
     kept = np.sort(by_effect(run)[:MOST_PARAMETERS])
+    names = names_of(run, kept)
+    if any(len(other.x) != len(run.x) or names_of(other, kept) != names for other in runs.values()):
+        return {}
     rows = [
         [name, *(f"{other.x[at]:.7g}" for other in runs.values())]
-        for name, at in zip(names_of(run, kept), kept, strict=True)
+        for name, at in zip(names, kept, strict=True)
     ]
-    title = (
-        "Parameters"
-        if len(kept) == len(run.x)
-        else f"The {len(kept)} of greatest effect, of {len(run.x):,} parameters"
-    )
+    title = "Parameters" if len(kept) == len(run.x) else f"The top {len(kept)} of {len(run.x):,} parameters"
     return {title: [["name", *(runs if len(runs) > 1 else ["value"])], *rows]}

@@ -141,7 +141,7 @@ def _side(plane: Plane, centre: np.ndarray, axis: int, extent: np.ndarray, fall:
         visible = ~(np.abs(losses[1:] - losses[0]).reshape(2, -1) < fall / 10).all(axis=0)
         return float(distances[visible.argmax()]) if visible.any() and fall > 0 else 0.0
 
-    if extent[axis] > 1e-12 * max(extent.max() * plane.mixed, abs(centre[axis])):
+    if extent[axis] > (1e-3 * extent.max() if plane.mixed else 1e-12 * abs(centre[axis])):
         return least_visible(extent[axis] * 2.0 ** np.arange(-2, 3))
     usual = abs(centre[axis]) * (not plane.mixed) or extent.max() or 1.0
     roughly = least_visible(usual * 16.0 ** np.arange(-8, 6))
