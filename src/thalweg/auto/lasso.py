@@ -7,12 +7,12 @@ Where that set is too large for a matrix, L-BFGS moves within the current signs 
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import block_diag, lapack
+from scipy.linalg import block_diag
 
 from thalweg.auto.costs import LARGEST_DENSE, Costs, Plan
+from thalweg.auto.quadratic import minimise_quadratic
 from thalweg.auto.secants import Secants
 from thalweg.auto.steering import Step
-from thalweg.kernels.coordinates import sweep
 from thalweg.objectives.hessian import arrows, softmax_hessian
 from thalweg.objectives.linear import LinearObjective, Point
 
@@ -155,38 +155,3 @@ class WorkingSet:
             if (slope := float(steepest @ direction)) < 0.25 * (steepest @ proposal):
                 break
         return Step(direction.reshape(point.theta.shape), slope, 1e6, None, self.of_intercepts)
-
-
-def minimise_quadratic(
-    hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray, l1: np.ndarray, tol: float = 1e-7
-) -> np.ndarray:
-    """Minimise the quadratic plus the L1 penalty.
-
-    Coordinate descent finds the signs. Where correlated columns make it crawl, an exact solve for those
-    signs jumps ahead, as far as the first coefficient that would change its own.
-    """
-    x, slope = start.copy(), gradient.copy()
-    for _ in range(40):
-        sweep(hessian, l1, x, slope, 2, 0.0)
-        gained = -(gradient + slope) @ (x - start) / 2 - l1 @ (np.abs(x) - np.abs(start))
-        if sweep(hessian, l1, x, slope, 10 + len(x) // 10, tol * gained):
-            break
-        for _ in range(8):
-            free = np.flatnonzero(((x != 0) | (l1 == 0)) & (hessian.diagonal() > 0))
-            if not len(free):
-                break
-            matrix = hessian[np.ix_(free, free)]
-            matrix[np.diag_indices(len(free))] *= 1 + 1e-11
-            _, jump, failed = lapack.dposv(
-                matrix.T, -slope[free] - l1[free] * np.sign(x[free]), overwrite_a=True
-            )
-            if failed:
-                break
-            crossing = (x[free] * (x[free] + jump) < 0) & (l1[free] > 0)
-            room = np.where(crossing, -x[free] / np.where(crossing, jump, 1), 1.0)
-            jump = np.where(crossing & (room == room.min()), -x[free], room.min() * jump)
-            x[free] += jump
-            slope += jump @ hessian[free]
-            if not crossing.any():
-                break
-    return x

@@ -68,7 +68,7 @@ class Newton:
             if measure and not proven:
                 continue
             spare -= proven
-            if not budget or proof.unbounded(best.loss) or headway.is_lost(point, step):
+            if not budget or proof.unbounded(best.loss, at_end=False) or headway.is_lost(point, step):
                 return
             if proven and _is_last(point, step, last_slope):
                 yield point._replace(theta=point.theta + step.direction)
@@ -93,24 +93,30 @@ class Newton:
 
     def _search(self, point: Point, step: Step) -> Point | None:
         """A lower point along the step: the whole step, if that will do."""
-        of_l1 = (
-            step.slope - np.vdot(point.gradient, step.direction) if self._objective.penalty.l1.size else 0.0
-        )
-        length = 1.0
+        of_l1 = step.slope - np.vdot(point.gradient, step.direction) if self._objective.penalty.l1.size else 0
+        found, length, too_short, too_long = None, 1.0, 0.0, 1.0
         while 1e-28 * max(point.value, 1e-12 * self._baseline) < -length * step.slope < np.inf:
             new = self.at(point.theta + (step.direction if length == 1 else length * step.direction))
             rise, slope = new.value - point.value, np.vdot(new.gradient, step.direction) + of_l1
             # Where rounding hides the change in the value, the slope still tells.
             hidden = abs(rise) <= 1e-11 * abs(point.value)
-            if np.isfinite(slope) and (
-                slope <= -step.slope / 2 if hidden else rise <= 1e-4 * length * step.slope
-            ):
-                self._steering.moved(point, new)
-                return new
-            if hidden and length < 1e-3:
+            lower = slope <= -step.slope / 2 if hidden else rise <= 1e-4 * length * step.slope
+            if np.isfinite(slope) and lower and (found is None or new.value <= found.value):
+                found, too_short = new, length
+                # A step that was cut short and is still as steep stopped before the bend that matters.
+                if slope > 0.7 * step.slope or hidden:
+                    break
+            else:
+                too_long = length
+            if too_short > 0.98 * too_long or (hidden and length < 1e-3):
                 break
-            length *= _shorter(length * step.slope, rise, length * slope)
-        return None
+            if found is None:
+                length *= _shorter(length * step.slope, rise, length * slope)
+            else:
+                length = (too_short * too_long) ** 0.5
+        if found is not None:
+            self._steering.moved(point, found)
+        return found
 
     def _is_polished(self, point: Point, step: Step, last_slope: float) -> bool:
         if self._objective.blur:

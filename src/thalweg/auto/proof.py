@@ -39,7 +39,7 @@ class Proof:
         reach, measured_at = objective.reach(), step.measured_at
         if reach < np.inf:
             if objective.largest_move(step.direction, reach / 4) > reach / 4:
-                self._escapes += measured_at is point.theta and -step.slope < 1e-13 * point.value
+                self._escapes += measured_at is point.theta and -step.slope < 1e-10 * point.value
                 return measured_at is not None and measured_at is not point.theta
             if measured_at is not None and objective.move_bound(point.theta - measured_at) > reach / 2:
                 return True
@@ -51,12 +51,13 @@ class Proof:
         how = f"is within {tol:g} of the optimum, relatively" if relative else "means an exact fit"
         return Ending(Verdict.CONVERGED, f"converged{when}: the loss, {loss:.7g}, {how}")
 
-    def unbounded(self, loss: float) -> Ending | None:
+    def unbounded(self, loss: float, at_end: bool = True) -> Ending | None:
         """The ending, if the loss has been seen to fall for ever: by steps that gain nothing yet stay long."""
         objective = self._objective
         # A loss this low leaves no room for one row on the wrong side.
         parted = objective.kind.classifies and loss * objective.weight < 0.1 * objective.summary.lightest
-        if not self._may_escape or not (parted or self._escapes >= 3 or loss < 1e-20 * self._baseline):
+        escaping = self._escapes >= (3 if at_end else 9) and not self.holds(loss)
+        if not self._may_escape or not (parted or escaping or loss < 1e-14 * self._baseline):
             return None
         cause = "some combination of the columns singles out rows whose target is always 0"
         if objective.kind.classifies:

@@ -44,7 +44,7 @@ class QuasiNewton:
         self._secants = Secants(len(objective.scaling.factor) * objective.outputs)
         self._curvature: Curvature | None = None
         self.of_intercepts = np.zeros(objective.outputs)
-        self._steps = self._age = 0
+        self._steps = self._age = self._measures = 0
         self._slope = -np.inf
         self._adopt(objective, self._plans.pop(0))
 
@@ -83,7 +83,7 @@ class QuasiNewton:
     def forget(self) -> None:
         self._secants.forget()
         self._value = self._slope = -np.inf
-        self._age = max(self._age, 1000)
+        self._age, self._measures = max(self._age, 1000), 0
 
     def _is_outdated(self, point: Point) -> bool:
         """A rough curvature is renewed only while the loss is still changing much."""
@@ -114,10 +114,13 @@ class QuasiNewton:
         return Step(direction, slope, doubt, curvature.theta, curvature.of_intercepts)
 
     def _measure(self, objective: LinearObjective, point: Point) -> None:
-        # Under a ridge, rows that are all but certain add nothing worth their cost.
-        negligible = (
-            0.02 * self.of_intercepts.min() * objective.weight / objective.blocks.rows * self._costs.ridged
+        # Under a ridge, rows that are all but certain seldom add anything worth their cost. Having to
+        # measure again and again suggests that they do.
+        faint = (
+            0.02 * 0.1 ** max(0, self._measures - 4) if self._costs.ridged and not self._costs.small else 0
         )
+        negligible = faint * self.of_intercepts.min() * objective.weight / objective.blocks.rows
+        self._measures += 1
         while True:
             sample = replace(self.sample, blur=objective.blur) if self.sample else objective
             try:

@@ -1,6 +1,9 @@
-"""Coordinate descent on a quadratic with an L1 penalty."""
+"""The inner loops of minimising a quadratic with an L1 penalty."""
 
+import math
 from typing import Any
+
+from numpy import uint64
 
 from thalweg.kernels.compiler import inner, kernel
 
@@ -27,3 +30,17 @@ def sweep(hessian: Any, l1: Any, x: Any, slope: Any, sweeps: int, enough: float)
         if gain <= enough:
             return True
     return False
+
+
+@kernel
+def drop_variable(root: Any, gone: int, smaller: Any) -> None:
+    """From an upper Cholesky factor, that of the same matrix without one row and column. `root` is spoilt."""
+    for i in range(smaller.shape[0]):
+        if i >= gone:  # a rotation of two rows clears what the missing column leaves below the diagonal
+            length = math.hypot(root[i, i + 1], root[i + 1, i + 1])
+            cosine, sine = root[i, i + 1] / length, root[i + 1, i + 1] / length
+            for j in range(uint64(i + 1), uint64(root.shape[1])):
+                upper, lower = root[i, j], root[i + 1, j]
+                root[i, j], root[i + 1, j] = cosine * upper + sine * lower, cosine * lower - sine * upper
+        for j in range(i, smaller.shape[1]):
+            smaller[i, j] = root[i, j + (j >= gone)]

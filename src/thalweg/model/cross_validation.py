@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from thalweg.auto.costs import Costs
-from thalweg.auto.lasso import minimise_quadratic
 from thalweg.auto.linear import LinearDescent
+from thalweg.auto.quadratic import minimise_quadratic
 from thalweg.kernels.storage import NOTHING
 from thalweg.model.folds import splits
 from thalweg.model.options import Options

@@ -1,0 +1,189 @@
+"""`auto` on linear models, against other solvers' optima."""
+
+import numba
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from optima import Problem, random_problem
+from reference import coded, fit, target_for
+from sklearn.linear_model import ElasticNet, Ridge
+
+from thalweg.auto.quadratic import minimise_quadratic
+from thalweg.kernels import elementary, losses  # noqa: F401 (compiles exp and log)
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+def assert_optimal(problem, result):
+    tol = 1e-4 if problem.loss in ("hinge", "quantile") else 1e-6
+    reached, rounding = problem.objective(result.coef, result.intercept), 1e-12 * result.run.history.loss[0]
+    assert result.run.verdict == "converged", result.run.message
+    assert reached <= problem.optimum() * (1 + tol) + rounding
+    assert result.run.fun == pytest.approx(reached, rel=1e-7, abs=rounding)
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("loss", losses.LOSSES)
+def test_random_problems_reach_the_optimum(loss, seed):
+    problem = random_problem([seed, *loss.encode()], [loss], largest=150)
+    result = problem.fit(sp.csr_array if seed % 2 else np.asarray)
+    if result.run.verdict == "unbounded":
+        # Only a loss that fades away can lack a minimum, and a ridge gives it one.
+        assert not problem.alpha and loss in ("logistic", "poisson", "tweedie")
+        problem = problem._replace(alpha=0.01)
+        result = problem.fit()
+    assert_optimal(problem, result)
+
+
+def shaped(loss, rows, width, filled=1.0, classes=2, **penalty):
+    rng = np.random.default_rng(rows + width)
+    X = (rng.normal(size=(rows, width)) + rng.normal(size=(rows, 1)) / 2) * (
+        rng.random((rows, width)) < filled
+    )
+    X /= (width * filled) ** 0.5
+    return Problem(X, target_for(loss, 2 * X @ rng.normal(size=width), rng, classes), loss, **penalty)
+
+
+@pytest.mark.parametrize(
+    ("way", "problem"),
+    [
+        ("sample of the rows", lambda: shaped("logistic", 120_000, 30, alpha=1e-5)),
+        ("sample of the rows", lambda: shaped("poisson", 120_000, 30)),
+        ("dual coordinate ascent", lambda: shaped("logistic", 4000, 3000, 0.015, alpha=1 / 4000)),
+        ("dual coordinate ascent", lambda: shaped("logistic", 2000, 1500, 0.01, classes=3, alpha=1 / 1000)),
+        ("dual coordinate ascent", lambda: shaped("hinge", 1200, 900, 0.3, alpha=1 / 1200)),
+        ("sketch", lambda: shaped("logistic", 2000, 1200, 0.05, alpha=1 / 2000)),
+        ("each class's curvature|sketch", lambda: shaped("logistic", 1500, 80, classes=12, alpha=1e-4)),
+        ("span of the rows", lambda: shaped("squared", 40, 500, alpha=1e-3)),
+        ("span of the rows", lambda: shaped("logistic", 40, 500, classes=3, alpha=1e-3)),
+        ("working set", lambda: shaped("squared", 150, 600, alpha=2e-3, l1_ratio=1)),
+        ("working set", lambda: shaped("logistic", 300, 40, classes=3, alpha=2e-3, l1_ratio=0.5)),
+    ],
+)
+def test_each_way_down_reaches_the_optimum(way, problem):
+    problem = problem()
+    result = problem.fit(sp.csr_array if (problem.X == 0).any() else np.asarray)
+    assert any(name in result.run.method for name in way.split("|")), result.run.method
+    assert_optimal(problem, result)
+
+
+def test_a_working_set_too_large_for_a_matrix(monkeypatch):
+    monkeypatch.setattr("thalweg.auto.lasso.LARGEST_DENSE", 10)
+    problem = shaped("logistic", 400, 100, 0.2, alpha=1e-3, l1_ratio=1)
+    result = problem.fit(sp.csr_array)
+    assert "signs" in result.run.method
+    assert_optimal(problem, result)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.3, 1])
+def test_l1_zeroes_the_same_coefficients_as_a_peer(l1_ratio):
+    problem = shaped("squared", 80, 120, alpha=0.02, l1_ratio=l1_ratio)
+    expected = (
+        ElasticNet(0.02, l1_ratio=l1_ratio, tol=1e-12, max_iter=100_000).fit(problem.X, problem.y).coef_
+    )
+    (coef,) = problem.fit().coef
+    assert np.array_equal(coef == 0, expected == 0) and 10 < np.count_nonzero(coef) < 110
+    np.testing.assert_allclose(coef, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_singular_quadratic_with_l1_meets_the_optimality_conditions(seed):
+    rng = np.random.default_rng(seed)
+    root = (rng.normal(size=(30, 50)) + 5 * rng.normal(size=(30, 1))) * rng.lognormal(0, 2, (30, 1))
+    hessian, gradient, l1 = root.T @ root, root.T @ rng.normal(size=30), np.full(50, 0.01)
+    x = minimise_quadratic(hessian, gradient, np.zeros(50), l1, 1e-16)
+    slope = gradient + hessian @ x
+    np.testing.assert_allclose(slope[x != 0], -0.01 * np.sign(x[x != 0]), atol=1e-5)
+    assert np.abs(slope[x == 0]).max() <= 0.01 + 1e-5
+
+
+def test_many_exact_dependencies_beside_a_large_category_give_small_coefficients():
+    """Rounding in the sums over many rows once passed for curvature, and gave coefficients of 1e13."""
+    rng = np.random.default_rng(0)
+    hour, minute, plane = (
+        rng.integers(24, size=150_000),
+        rng.integers(60, size=150_000),
+        rng.integers(1500, size=150_000),
+    )
+    levels = [
+        sp.eye_array(1500, format="csr")[codes, : codes.max() + 1] for codes in (hour, plane % 16, plane)
+    ]
+    X = sp.hstack([np.column_stack([hour, minute, 100 * hour + minute]).astype(float), *levels], format="csr")
+    result = fit(X, hour + minute / 10 + plane % 7 + rng.normal(size=150_000))
+    assert result.run.success and result.run.fun == pytest.approx(0.5, rel=0.03)
+    assert np.abs(result.coef).max() < 10
+
+
+def test_a_large_category_is_eliminated_exactly():
+    rng = np.random.default_rng(0)
+    X = np.column_stack(
+        [rng.normal(size=(3000, 3)) * [1, 100, 0.01], np.eye(400)[rng.integers(400, size=3000)]]
+    )
+    y = X @ rng.normal(size=403) + rng.normal(size=3000)
+    expected = Ridge(alpha=3.0).fit(X, y)
+    np.testing.assert_allclose(fit(coded(X, 3), y, alpha=1e-3).coef[0], expected.coef_, rtol=1e-6, atol=1e-9)
+
+
+def test_threads_give_the_same_result_every_time():
+    problem = shaped("logistic", 60_000, 12, alpha=1e-5)
+    first, second, alone = (problem.fit(threads=threads) for threads in (2, 2, 1))
+    assert np.array_equal(first.coef, second.coef)
+    assert first.run.fun == pytest.approx(alone.run.fun, rel=1e-6)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize(
+    ("loss", "rows"), [("squared", 100), ("squared", 40), ("logistic", 150), ("poisson", 100)]
+)
+def test_cross_validation_chooses_a_penalty_that_predicts_about_best(loss, rows, l1_ratio):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 60))
+    y = target_for(loss, X[:, :5].sum(axis=1) * 0.7, rng)
+    fresh = Problem(X[rows:], y[rows:], loss)
+    results = [
+        fit(X[:rows], y[:rows], loss=loss, alpha=alpha, l1_ratio=l1_ratio)
+        for alpha in ["cv", *np.geomspace(1e-4, 10, 11)]
+    ]
+    chosen, *tried = (fresh.objective(result.coef, result.intercept) for result in results)
+    assert results[0].run.success
+    assert chosen < 1.15 * min(tried) < tried[0]
+
+
+def test_the_automatic_delta_follows_the_noise_and_not_the_outliers():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 3))
+    y = X @ [100, 0, -50] + 2 * rng.normal(size=5000)
+    assert fit(X, y, loss="huber").shape == pytest.approx(1.345 * 2, rel=0.25)
+    y[:250] += 1e6
+    result = fit(X, y, loss="huber")
+    assert result.shape == pytest.approx(1.345 * 2, rel=0.35)
+    np.testing.assert_allclose(result.coef[0], [100, 0, -50], atol=0.2)
+
+
+def test_classes_that_separate_on_some_rows_have_no_finite_optimum():
+    for seed in range(5):
+        problem = shaped("logistic", 200 + seed, 5, classes=2 + seed % 3)
+        X = np.column_stack([problem.X, (problem.y == 1) & (np.arange(len(problem.y)) < 20)])
+        run = problem._replace(X=X).fit().run
+        assert run.verdict == "unbounded"
+        assert fit(X, problem.y, loss="logistic", **run.remedy).run.success
+
+
+def test_a_far_outlier_is_no_separation():
+    problem = shaped("logistic", 200, 3)
+    problem.X[np.flatnonzero(problem.y)[0]] = 1e8 * problem.fit().coef[0]
+    result = problem.fit()
+    rest = problem._replace(weight=1.0 * (np.abs(problem.X).max(axis=1) < 1e3))
+    assert result.run.success
+    np.testing.assert_allclose(result.coef, rest.fit().coef, rtol=1e-4)
+
+
+def test_the_kernels_exp_and_log_are_right_to_rounding():
+    both = numba.njit(lambda x: (losses.exp(x), losses.log(x)), error_model="numpy")
+    x = np.concatenate([np.random.default_rng(0).uniform(-700, 700, 2000), np.geomspace(1e-300, 1e300, 500)])
+    x = np.append(x, [0, 1, 1 + 1e-12, -1e4, np.inf, -np.inf, np.nan])
+    exps, logs = np.transpose([both(each) for each in x])
+    with np.errstate(all="ignore"):
+        # Rounding x itself already changes exp(x) by 1e-16 times x.
+        assert np.isclose(exps, np.exp(x), 1e-16 * np.fmin(4 + abs(x), 700), 0, equal_nan=True).all()
+        np.testing.assert_allclose(logs[x > 0], np.log(x[x > 0]), rtol=1e-15)
