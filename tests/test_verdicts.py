@@ -75,7 +75,7 @@ CASES = [
     ("oscillating", "bowl", "gd", 0.02, {}),
     ("oscillating", "python bowl", "gd", 0.02, {"max_iter": 500}),
     ("oscillating", "hyperbola", "gd", 3.0, {}),
-    ("oscillating", "cosh", "rmsprop", 0.3, {}),
+    ("oscillating", "rows", "rmsprop", 0.1, {"batch_size": 10, "max_iter": 200}),
     ("oscillating", "rows", "sgd", 0.05, {"max_iter": 200}),
     ("oscillating", "squared", "sgd", 0.05, {"max_iter": 200}),
     ("oscillating", "logistic", "adam", 0.3, {"max_iter": 200}),

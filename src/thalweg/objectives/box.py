@@ -26,6 +26,10 @@ class Box:
         self._least_size = 1e-2 * np.minimum(typical, 1.0)
         self._least_span = np.maximum(np.minimum(typical, 1.0), 1e-4 * typical)
 
+    def shrink(self, which: np.ndarray, size: np.ndarray) -> None:
+        """Measure these variables finely from now on, as they belong far below their start."""
+        self._least_size[which], self._least_span[which] = 1e-2 * size, size
+
     def size(self, x: np.ndarray) -> np.ndarray:
         """What a step is measured against while the descent can still make progress."""
         return np.minimum(np.maximum(np.abs(x), self._least_size), self.finest)

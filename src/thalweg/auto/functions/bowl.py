@@ -44,11 +44,15 @@ class Bowl(NamedTuple):
 
 def settle(function: Function, at: Point, bowl: Bowl, aim: float) -> Point:
     """Take Newton's steps with the one curvature, for as long as each is much shorter than the last."""
+    box = function.box
     for _ in range(8):
         step = bowl.step(at.g)
-        if _is_negligible(function, at, step, aim) or not function.box.relative(at.x, step) < 1:
+        # A variable may belong far below the size of its start, so each must settle in its own digits.
+        is_exact = (np.abs(step) <= 1e-6 * np.abs(at.x)).all() or -at.g @ step <= function.noise(at.f)
+        if (is_exact and _is_negligible(function, at, step, aim)) or not box.relative(at.x, step) < 1.001:
             break
-        trial = function.point(function.box.clip(at.x + step))
+        # What is left after a step has cancelled a variable is the step's own error.
+        trial = function.point(box.clip(np.where(np.abs(at.x + step) < 1e-4 * np.abs(step), 0, at.x + step)))
         before, after = (np.linalg.norm(bowl.axes @ point.g) for point in (at, trial))
         if not (after < before / 3 and trial.f <= at.f + 2 * function.noise(at.f)):
             break

@@ -86,7 +86,14 @@ class Doubts:
         return None if is_near and all(self.at.f - f <= 1e-6 * each for each in scales) else x
 
     def _move(self, x: np.ndarray) -> Finding:
-        better = self.function.point(x)
+        """Go to a lower point, and on in that direction for as long as f falls."""
+        function, origin, f = self.function, self.at.x, self.function.value(x)
+        for _ in range(20):
+            farther = self.box.clip(origin + 4 * (x - origin))
+            if not -math.inf < (lower := function.value(farther)) < f:
+                break
+            x, f = farther, lower
+        better = function.point(x)
         return Finding(better._replace(g=np.nan_to_num(better.g)))
 
     def _roughness(self, pairs: list[list[Side]], order: float) -> Finding | None:
@@ -119,25 +126,22 @@ class Doubts:
             if all(side.wall <= RESOLUTION for side in pair) or all(side.slopes_up() for side in pair):
                 continue
             index = int(np.argmax(np.abs(far.direction) / self.span))
-            name, is_open = (
-                self.box.name(index),
-                [side.wall == math.inf or side.ends_at_bound() for side in pair],
-            )
+            is_open = [side.wall == math.inf or side.ends_at_bound() for side in pair]
             if all(is_open) and not self._has_effect(far):
-                return self._flat(name, came_down=False)
+                return self._flat(index, came_down=False)
             came_along = not all(is_open) or abs(self._way_back(far)) > 0.9
             has_run_off = came_along and self.box.growth(self.at.x) > 1e4 and self._has_effect(far)
             if has_run_off or near.fades() or far.fades():
                 if has_run_off or any(is_open) or far.wall > 0.5:
-                    return self._flat(
-                        name, came_down=far.wall == math.inf and (all(is_open) or self._way_back(near) > 0.1)
-                    )
-                return self._blurred(name, far.wall * self.span[index])
-            cause = f"no direction leads down, but other values of {name} are as good"
+                    came_down = all(is_open) or self._way_back(near) > 0.1
+                    return self._flat(index, came_down and far.wall == math.inf)
+                return self._blurred(self.box.name(index), far.wall * self.span[index])
+            cause = f"no direction leads down, but other values of {self.box.name(index)} are as good"
         return Finding(self.at, Verdict.CONVERGED, cause)
 
-    def _flat(self, name: str, came_down: bool) -> Finding:
-        if came_down and not isinstance(self.function, Squares):
+    def _flat(self, index: int, came_down: bool) -> Finding:
+        name, width = self.box.name(index), self.box.upper[index] - self.box.lower[index]
+        if came_down and not isinstance(self.function, Squares) and np.isinf(width):
             cause = f"f only levels out as {name} runs off, and reaches no minimum. Give {name} a bound"
             return Finding(self.at, Verdict.UNBOUNDED, cause)
         cause = f"f no longer changes with {name}, so nothing shows the way. Start it elsewhere, or fix it"
@@ -147,6 +151,8 @@ class Doubts:
         cause = (
             f"rounding or noise of about {self.function.noise(self.at.f):.1g} in f hides any change within "
             f"{blur:.1g} of this {name}, so a minimum can't be confirmed. Compute f more precisely, "
-            "without any large constant, or give its gradient as jac"
+            "without any large constant"
         )
+        if self.function.differences is not None:
+            cause += ", or give its gradient as jac"
         return Finding(self.at, Verdict.STALLED, cause)

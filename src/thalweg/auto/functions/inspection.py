@@ -10,9 +10,9 @@ from thalweg.auto.functions.doubts import Doubts, Finding
 from thalweg.auto.functions.kinks import is_pole, orders_of_rise
 from thalweg.auto.functions.line_search import search
 from thalweg.auto.functions.probes import Ray
-from thalweg.auto.functions.scales import zoom_in
+from thalweg.auto.functions.scales import zoom_on_offsets, zoom_on_small
 from thalweg.descent.run import Verdict
-from thalweg.objectives.function import Function, Point
+from thalweg.objectives.function import Function, Point, Squares
 
 
 class Inspector:
@@ -44,13 +44,15 @@ class Inspector:
             noise = function.noise(at.f)
             function.listen(at.x)
             orders = orders_of_rise(function, at)
-            is_wild = not all(0.5 < order < 8 for order in orders)
-            if (is_wild or not orders) and is_pole(function, at):
-                cause = "f falls without limit on the way to this point. Give bounds that keep away from it"
-                return Finding(at, Verdict.UNBOUNDED, cause)
-            if is_wild and zoom_in(function, at):
+            is_wild = not orders or not all(0.5 < order < 8 for order in orders)
+            # A curve's strides need no scale, and long differences suit a parameter that enters linearly.
+            needs_scales = is_wild or not isinstance(function, Squares)
+            if (needs_scales and zoom_on_small(function, at)) or (is_wild and zoom_on_offsets(function, at)):
                 function.listen(at.x)
                 orders = orders_of_rise(function, at)
+            elif is_wild and is_pole(function, at):
+                cause = "f falls without limit on the way to this point. Give bounds that keep away from it"
+                return Finding(at, Verdict.UNBOUNDED, cause)
             elif function.differences is None and function.noise(at.f) < 4 * max(noise, 1e-20 * fall):
                 break
         return Doubts(function, at, self.tol).resolve(rays, min(orders, default=2.0))
@@ -78,11 +80,12 @@ class Inspector:
             return Finding(settled, bowl=bowl)
         if better := self._along(at, bowl.step(at.g)):
             return Finding(better, bowl=bowl)
+        down = [Ray(bowl.axes[0], None, diagonal)] if bowl.curvatures[0] < -1e-3 else []
         bowl = Bowl.of(hessian, free, span)
         stiff = bowl.stiffer_than(1e-8)
         proven = len(stiff.axes) if len(stiff.axes) and holds_minimum(function, at, stiff, self.tol) else 0
-        doubtful = range(len(bowl.axes) - proven)
-        return [Ray(bowl.axes[each], bowl.stiffer_than(bowl.curvatures[each]), diagonal) for each in doubtful]
+        doubtful = zip(bowl.axes[: len(bowl.axes) - proven], bowl.curvatures, strict=False)
+        return down + [Ray(axis, bowl.stiffer_than(curvature), diagonal) for axis, curvature in doubtful]
 
     def _by_products(self, at: Point, diagonal: np.ndarray, effort: int) -> Finding | list[Ray]:
         step, down = products.solve(self.function, at, -at.g, diagonal, effort, 1e-4)
@@ -98,4 +101,6 @@ class Inspector:
         length = self.box.relative(at.x, step)
         if self._idle > 2 or not self.tol / 10 < length < math.inf:
             return None
-        return search(self.function, at, step / max(1.0, np.abs(step / self.box.span(at.x)).max()), 0.2)
+        better = search(self.function, at, step / max(1.0, np.abs(step / self.box.span(at.x)).max()), 0.2)
+        # Across a kink, a step that is cut to nothing still gains a little, for ever.
+        return better if better and self.box.relative(at.x, better.x - at.x) > self.tol / 1000 else None

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from thalweg.objectives.function import Function, Point
+from thalweg.objectives.function import Function, Point, Squares
 
 
 def bend(function: Function, at: Point, step: np.ndarray) -> float:
@@ -27,7 +27,9 @@ def orders_of_rise(function: Function, at: Point) -> list[float]:
 def is_pole(function: Function, at: Point) -> bool:
     """Whether each tenfold approach to `at` gains as much as the one before, or a steady factor more."""
     box = function.box
-    back = box.breadth(at.x) * np.sign(box.start - at.x)
+    if isinstance(function, Squares):
+        return False
+    back = np.maximum(box.breadth(at.x), np.minimum(box.typical, 1.0)) * np.sign(box.start - at.x)
     gains = -np.diff(
         [function.value(box.clip(at.x + distance * back)) for distance in np.logspace(-3, -7, 5)]
     )

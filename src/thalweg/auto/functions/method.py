@@ -39,21 +39,23 @@ class Automatic:
         at, scale = (at, function.box.span(at.x)) if self.resumes else find_scales(function, at)
         strider = GaussNewton(function) if isinstance(function, Squares) else QuasiNewton(function, scale)
         self.name, inspector = strider.name, Inspector(function, self.tol)
-        near, nit = max(self.tol, 3e-3), 0
+        near, nit, strides = max(self.tol, 3e-3), 0, not self.resumes
         while True:
             self._marks.append(at.f)
             try:
-                better = None if self.resumes and not nit else strider.advance(at, near)
+                better = strider.advance(at, near) if strides else None
                 finding = (
                     Finding(better) if better else inspector.inspect(at, strider.diagonal(), 100 + 3 * nit)
                 )
             except FallsForEver as fall:
                 yield self._unbounded(at, fall.args[0] - at.x)
                 return
+            moved = function.box.relative(at.x, finding.at.x - at.x)
+            strides = better is None or moved > 1e-12
             if finding.at.x is not at.x and nit < budget:
                 nit, at = nit + 1, finding.at
                 yield Burst.single(nit, at.f, at.x)
-            elif not finding.verdict or function.box.relative(at.x, finding.at.x - at.x) > self.tol:
+            elif not finding.verdict or moved > self.tol:
                 yield self._too_slow(at, nit)
                 return
             if finding.verdict or at.f < BOTTOMLESS or function.box.growth(at.x) > FAR:
@@ -78,6 +80,12 @@ class Automatic:
         box = self.function.box
         index = int(np.argmax(np.abs(direction) / box.typical))
         name, way = box.name(index), "rises" if direction[index] > 0 else "falls"
+        if isinstance(self.function, Squares):  # which can't fall below zero
+            message = (
+                f"plateau: the fit only levels out, at f = {at.f:.7g}, as {name} runs off to "
+                f"{at.x[index]:.4g}. Start it elsewhere, or give it bounds"
+            )
+            return Ending(Verdict.PLATEAU, message)
         return Ending(
             Verdict.UNBOUNDED,
             f"unbounded: f keeps falling as {name} {way}. It went from {self._marks[0]:.7g} to {at.f:.7g}, "

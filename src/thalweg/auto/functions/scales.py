@@ -74,16 +74,33 @@ def _measure(function: Function, at: Point, index: int, change: float) -> float:
     return length if long < np.inf else box.typical[index]
 
 
-def zoom_in(function: Function, at: Point) -> bool:
+def zoom_on_small(function: Function, at: Point) -> bool:
+    """Shrink the scale of any variable that belongs far below it, as nanoseconds do that started at 1."""
+    box, clear = function.box, 1000 * function.noise(at.f)
+    small = (np.abs(at.x) < 1e-4 * box.breadth(at.x)) & (np.abs(at.x) > 1e-100)
+    if not small.any() or function.value(box.clip(at.x * ~small)) <= at.f + clear:
+        return False
+    if len(at.x) <= MOST_DENSE:
+        small[small] = [
+            bend(function, at, at.x * box.axis(each) / 10) > clear for each in np.flatnonzero(small)
+        ]
+    box.shrink(small, np.abs(at.x[small]))
+    return bool(small.any())
+
+
+def zoom_on_offsets(function: Function, at: Point) -> bool:
     """Shrink the scale of any variable whose features are far finer than itself, as a date's are."""
-    box, clear, zoomed = function.box, 1000 * function.noise(at.f), False
-    steps = np.outer(box.breadth(at.x), 10.0 ** np.arange(-11, -2))
-    for index in range(len(at.x) if len(at.x) <= MOST_DENSE else 0):
-        bends = [bend(function, at, step * box.axis(index)) for step in steps[index]]
-        for step, (near, middle), far in zip(steps[index, 1:], pairwise(bends), bends[2:], strict=False):
-            # A low power up to here, but beyond it f levels off or explodes.
-            if middle > clear and 5 * near < middle and not 7 * middle < far < 1e9 * middle:
-                zoomed |= bool(box.finest[index] > 100 * step)
-                box.finest[index] = min(box.finest[index], 10 * step)
-                break
-    return zoomed
+    indices = range(len(at.x) if len(at.x) <= MOST_DENSE else 0)
+    return sum(_zoom_on_offset(function, at, index) for index in indices) > 0
+
+
+def _zoom_on_offset(function: Function, at: Point, index: int) -> bool:
+    box, clear = function.box, 1000 * function.noise(at.f)
+    steps = box.breadth(at.x)[index] * 10.0 ** np.arange(-11, -2)
+    bends = [bend(function, at, step * box.axis(index)) for step in steps]
+    for step, (near, middle), far in zip(steps[1:], pairwise(bends), bends[2:], strict=False):
+        # A low power up to here, but beyond it f levels off or explodes.
+        if middle > clear and 5 * near < middle and not 7 * middle < far < 1e9 * middle:
+            before, box.finest[index] = box.finest[index], min(box.finest[index], 10 * step)
+            return bool(before > 100 * step)
+    return False
