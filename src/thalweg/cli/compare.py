@@ -59,9 +59,7 @@ def run(args: Namespace) -> int:
     # A comma also parts one rule's options, as in adam:beta1=0.8,beta2=0.9.
     methods = args.methods and re.split(r",(?![^,:]*=)", ",".join(args.methods).replace(" ", ""))
     rates = args.learning_rates and map(number_or_word, ",".join(args.learning_rates).split(","))
-    is_table = not (args.start or args.fixed) and (
-        args.target or args.problem == ["-"] or os.path.isfile(args.problem[0])
-    )
+    is_table = _is_table(args)
     check_outputs(args.problem if is_table else args.data or (), [args.report])
     with (_table if is_table else _formula)(args) as descend:
         runs = dict(race(descend, methods, rates, given(args, DESCENT), rows=bool(is_table or args.data)))
@@ -75,6 +73,12 @@ def run(args: Namespace) -> int:
             if not each.success:
                 say(f"\n{textwrap.fill(f'{label}: {each.message}', 100, subsequent_indent='  ')}")
     return min(exit_status(each, args.tol) for each in runs.values())
+
+
+def _is_table(args: Namespace) -> bool:
+    first = args.problem[0]
+    like_a_file = first == "-" or os.path.isfile(first) or re.search(r"\.[a-z]{2}\w*$", first)
+    return not (args.start or args.fixed) and bool(args.target or like_a_file)
 
 
 @contextmanager

@@ -12,8 +12,8 @@ from PIL import Image
 
 from thalweg.errors import is_count, is_number, require
 from thalweg.views.canvas import offscreen, pixels, trails
+from thalweg.views.contours import draw_contour
 from thalweg.views.curves import loss
-from thalweg.views.maps import draw_contour
 from thalweg.views.runs import Runs
 from thalweg.views.survey import survey
 

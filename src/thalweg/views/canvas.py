@@ -63,15 +63,15 @@ def pixels(figure: Any) -> Image.Image:
     return Image.fromarray(np.asarray(figure.canvas.buffer_rgba())).convert("RGB")
 
 
-def trail(ax: Axes, run: Run, label: str, steps: np.ndarray, *coordinates: np.ndarray) -> Line2D:
-    """Draw a run as a line with one vertex for each of `steps`."""
-    style: dict[str, Any] = {"linewidth": 1.4, "marker": "o" * (len(steps) <= MOST_DOTS), "markersize": 3}
-    # The longer a trail, the lower it lies, so that a wild one hides none of the others.
-    length = np.nansum(np.abs(np.diff(coordinates[1 if coordinates[0] is steps else 0 : 2])).clip(0, 1e300))
-    layer = 4 - np.log(max(length, 1e-300)) / 2000
-    (line,) = ax.plot(*coordinates, color=colour_of(ax, run), label=label, zorder=layer, **style)
+def trail(ax: Axes, run: Run, label: str, steps: np.ndarray, path: np.ndarray, crossings: float) -> None:
+    """Draw a run as a line with one vertex, a column of `path`, for each of `steps`.
+
+    The more `crossings` of the picture it makes, the finer and lower it lies, to hide none of the others.
+    """
+    style: dict[str, Any] = {"marker": "o" * (len(steps) <= MOST_DOTS), "markersize": 3}
+    style |= {"linewidth": np.interp(crossings, [6, 18], [1.4, 0.7]), "zorder": 3.5 + 0.5 / (1 + crossings)}
+    (line,) = ax.plot(*path, color=colour_of(ax, run), label=label, **style)
     _steps[line] = steps
-    return line
 
 
 def trails(figure: Figure) -> list[tuple[Any, np.ndarray]]:

@@ -36,10 +36,8 @@ def loss(runs: Runs, *, scale: str = "auto", ax: Axes | None = None) -> Axes:
     ax = axes(ax)
     if scale != "linear":
         _scale_by_logs(ax, np.concatenate(heights), start - base)
-    for (label, run), history, height in zip(shown.items(), histories, heights, strict=True):
-        trail(ax, run, label, history.step, history.step, height)
+    _draw(ax, shown, [history.step for history in histories], heights)
     _stop_short_of_a_blow_up(ax, every, heights)
-    _scale_steps(ax, [history.step for history in histories], heights)
     return finish(ax, "step", f"loss above the lowest, {numeral(lowest, 7)}" if base else "loss")
 
 
@@ -90,11 +88,19 @@ def _stop_short_of_a_blow_up(ax: Axes, runs: list[Run], heights: list[np.ndarray
         ax.set_ylim(*scale.inverted().transform([ends[0] - np.ptp(ends) / 20, ends[1]]))
 
 
-def _scale_steps(ax: Axes, steps: list[np.ndarray], heights: list[np.ndarray]) -> None:
-    """By logs, where a curve would have done nearly all its moving in the first sliver of the axis."""
+def _draw(ax: Axes, runs: dict[str, Run], steps: list[np.ndarray], heights: list[np.ndarray]) -> None:
+    """The steps go by logs where a curve would have done nearly all its moving in the axis's first sliver."""
     longest, crowded = max(each[-1] for each in steps), False
-    for each, height in zip(steps, heights, strict=True):
+    for (label, run), each, height in zip(runs.items(), steps, heights, strict=True):
         drawn = ax.yaxis.get_transform().transform(height)
+        trail(
+            ax,
+            run,
+            label,
+            each,
+            np.array([each, height]),
+            np.abs(np.diff(drawn)).sum() / (np.ptp(drawn) or 1),
+        )
         moving = np.flatnonzero(np.abs(drawn - drawn[-1]) > np.ptp(drawn) / 10)
         crowded |= len(moving) > 0 and each[moving[-1] + 1] < longest / 20
     if crowded and longest > 100:
@@ -113,7 +119,5 @@ def parameter(runs: Runs, which: str | int = 0, *, ax: Axes | None = None) -> Ax
     histories = [thinned(run.history) for run in shown.values()]
     values = [history.x[:, at].clip(-HUGE, HUGE) for history, at in zip(histories, positions, strict=True)]
     ax = axes(ax)
-    for (label, run), history, value in zip(shown.items(), histories, values, strict=True):
-        trail(ax, run, label, history.step, history.step, value)
-    _scale_steps(ax, [history.step for history in histories], values)
-    return finish(ax, "step", names_of(run, positions[-1:])[0])
+    _draw(ax, shown, [history.step for history in histories], values)
+    return finish(ax, "step", names_of(next(iter(shown.values())), positions[:1])[0])

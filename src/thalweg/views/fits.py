@@ -1,18 +1,17 @@
-"""The data beside its fit, and the coefficients."""
+"""The data beside its fit."""
 
 from collections.abc import Sequence
-from itertools import cycle, islice
-from typing import Any
+from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from thalweg.descent.run import Observations, Run
-from thalweg.errors import InputError, is_count, require
-from thalweg.views.canvas import COLOURS, GREY, INK, SIZE, axes, colour, colour_of, finish
-from thalweg.views.lettering import caption, letter
-from thalweg.views.runs import Runs, best, by_effect, labelled, landscape_of, model_of, names_of, spreads_of
-from thalweg.views.text import numeral
+from thalweg.errors import InputError
+from thalweg.views.bars import coefficients
+from thalweg.views.canvas import COLOURS, INK, SIZE, axes, colour, colour_of, finish
+from thalweg.views.lettering import name_ticks
+from thalweg.views.runs import Runs, best, labelled, landscape_of, model_of
 
 MOST_POINTS = 5000
 MOST_CLASSES = 30
@@ -152,52 +151,8 @@ def _confusion(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[s
             column, row, f"{counts[row, column]:,}", ha="center", va="center", color=shade, fontsize="small"
         )
     names = [classes[each] for each in common]
-    _name_ticks(ax.xaxis, names, rotation=90 if sum(min(len(str(name)), 32) for name in names) > 45 else 0)
-    _name_ticks(ax.yaxis, names)
+    name_ticks(ax.xaxis, names, rotation=90 if sum(min(len(str(name)), 32) for name in names) > 45 else 0)
+    name_ticks(ax.yaxis, names)
     notes = [f"The {len(common)} commonest of {len(classes):,} classes."] * (len(common) < len(classes))
     notes += [f"The best run: {label}." for label in runs if len(runs) > 1 and runs[label] is best(runs)]
     return f"actual {seen.target_name}", f"predicted {seen.target_name}", *notes
-
-
-def coefficients(runs: Runs, *, most: int = 20, ax: Axes | None = None) -> Axes:
-    """Draw the `most` coefficients of greatest effect, without the intercept.
-
-    A bar is the coefficient times its column's standard deviation, so that bars compare whatever the
-    columns' units. The number beside it is the coefficient itself.
-    """
-    require(is_count(most), "most", "a whole number from 1", most)
-    shown = labelled(runs)
-    run = best(shown)
-    if any(len(other.x) != len(run.x) for other in shown.values()):
-        raise InputError("these runs have different numbers of parameters, so they can't share a chart")
-    kept = list(islice((at for at in by_effect(run) if not _is_intercept(run, at)), most))
-    spreads = spreads_of(run)[kept]
-    ax = axes(ax)
-    thickness = 0.8 / len(shown)
-    for index, (label, other) in enumerate(shown.items()):
-        rows = np.arange(len(kept)) - 0.4 + (index + 0.5) * thickness
-        bars = ax.barh(rows, other.x[kept] * spreads, thickness, color=colour_of(ax, other))
-        if len(shown) > 1:
-            bars.set_label(label)
-        else:
-            ax.bar_label(bars, [numeral(value, 4) for value in run.x[kept]], padding=3, fontsize="x-small")
-    _name_ticks(ax.yaxis, names_of(run, kept))
-    ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.use_sticky_edges = False
-    ax.margins(x=0.25, y=0.02)
-    ax.locator_params(axis="x", nbins=4)
-    ax.invert_yaxis()
-    notes = [f"The top {most} of {len(run.x):,} parameters."] * (len(kept) == most < len(run.x) - 1)
-    if model_of(run) is None:
-        return finish(ax, "value", "", notes)
-    notes += ["Labels give the coefficients."] * (len(shown) == 1)
-    return finish(ax, "coefficient × column's SD", "", notes)
-
-
-def _is_intercept(run: Run, position: int) -> bool:
-    return run.names is not None and run.names[position].replace(":", " ").split(" ")[-1] == "intercept"
-
-
-def _name_ticks(axis: Any, names: Sequence[Any], **style: Any) -> None:
-    axis.set_ticks(range(len(names)), [caption(name, 32) for name in names], **style)
-    letter(axis.get_ticklabels())

@@ -1,8 +1,9 @@
 """Users' text in a plot: never read as mathematics, and set in a font that has its characters."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
+from typing import Any
 
 import matplotlib
 from matplotlib import font_manager
@@ -33,6 +34,11 @@ def caption(name: object, longest: int = 48) -> str:
         _say_what_to_install()
         words = "".join(ascii(each)[1:-1] if lacks_font(each) else each for each in words)
     return words if len(words) <= longest else f"{words[: longest // 2]}…{words[1 - longest // 2 :]}"
+
+
+def name_ticks(axis: Any, names: Sequence[Any], **style: Any) -> None:
+    axis.set_ticks(range(len(names)), [caption(name, 32) for name in names], **style)
+    letter(axis.get_ticklabels())
 
 
 def lacks_font(words: str) -> bool:

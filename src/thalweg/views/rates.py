@@ -47,4 +47,6 @@ def _search(at: Callable[[float], Run], wanted: Verdict, calm: float, rate: floa
             return runs[-1]
         calm, wild = (calm, rate) if runs[-1].verdict == Verdict.DIVERGED else (rate, wild)
         rate = min(2 * calm, math.sqrt(calm * wild))
+    if wanted == Verdict.OSCILLATING and wild == math.inf:  # no rate is too large, so none bounces
+        return runs[0]
     return next((run for run in reversed(runs) if run.verdict != Verdict.DIVERGED), runs[-1])

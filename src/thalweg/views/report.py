@@ -10,7 +10,7 @@ import numpy as np
 from thalweg.descent.run import Run
 from thalweg.errors import InputError
 from thalweg.model.saving import replacing
-from thalweg.views import curves, fits, maps
+from thalweg.views import bars, contours, curves, fits, surfaces
 from thalweg.views.animation import stops
 from thalweg.views.canvas import colour
 from thalweg.views.lettering import FONT_NOTE, lacks_font
@@ -76,15 +76,17 @@ def usual_pictures(runs: dict[str, Run], notes: list[str], **options: Any) -> li
             raise
         notes.append(f"There is no map: {error}.")
     else:
-        pictures.insert(0, Picture("The path" + "s" * (len(runs) > 1), partial(maps.draw_contour, ground)))
+        pictures.insert(
+            0, Picture("The path" + "s" * (len(runs) > 1), partial(contours.draw_contour, ground))
+        )
         if ground.losses.ndim == 2:
-            pictures.append(Picture("The surface", partial(maps.draw_surface, ground), "3d"))
+            pictures.append(Picture("The surface", partial(surfaces.draw_surface, ground), "3d"))
     alike = all(run.landscape and len(run.x) == len(best(runs).x) for run in runs.values())
     if not alike or (seen := fits.observed(best(runs))) is None:
         return pictures
     fit = Picture("The fit", partial(fits.fit, runs))
     if len(runs) == 1 and fits.has_many_columns(seen):  # these say more than a projection does
-        return [fit, Picture("The coefficients", partial(fits.coefficients, runs)), *pictures[:2]]
+        return [fit, Picture("The coefficients", partial(bars.coefficients, runs)), *pictures[:2]]
     return [*pictures, fit]
 
 

@@ -1,4 +1,4 @@
-"""The loss on a grid round the paths, with ranges and levels that choose themselves."""
+"""The loss on a grid round the paths, as fine as its cost allows, with levels that suit it."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-import thalweg
 from thalweg.descent.run import Run, Verdict
 from thalweg.errors import InputError, is_count, is_number, require
-from thalweg.views.plane import Plane, choose_plane, tame_paths
+from thalweg.views.plane import Plane, choose_plane
+from thalweg.views.ranges import choose_box
 from thalweg.views.runs import Runs, labelled, landscape_of
 
 Range = tuple[float, float] | None
-MARGIN = 0.2
 RESOLUTIONS = (161, 81, 41, 21)
 COARSEST = 11
 GRID_SECONDS = 0.7
@@ -81,7 +80,7 @@ def survey(
     affordable = GRID_SECONDS / _seconds_per_point(plane)
     box = np.empty((2, len(limits)))
     if None in limits:
-        box = _box(shown, plane, list(places.values()), search=affordable > SEARCH_POINTS)
+        box = choose_box(shown, plane, list(places.values()), search=affordable > SEARCH_POINTS)
     for axis, given in enumerate(limits):
         box[:, axis] = given or box[:, axis]
 
@@ -101,51 +100,6 @@ def _checked(name: str, limits: Any) -> Range:
     valid = np.shape(limits) == (2,) and all(map(is_number, limits)) and limits[0] < limits[1]
     require(valid, name, "two finite numbers, the lower first", limits)
     return limits[0], limits[1]
-
-
-def _box(runs: dict[str, Run], plane: Plane, marks: list[np.ndarray], search: bool) -> np.ndarray:
-    """Round the paths, the marks and the minimum, with room to see the valley's sides."""
-    centre, lowest = plane.project(plane.run.x), plane.run.fun
-    if search and not any(run.success for run in runs.values()):
-        centre, lowest = _minimum(plane, centre) or (centre, lowest)
-    paths = map(plane.project, tame_paths(runs, lowest))
-    places = np.vstack([*paths, *marks])
-    if lowest < plane.run.fun:
-        places = np.vstack([places, centre])
-    else:
-        centre = places[np.abs(places - centre).sum(axis=1).argmin()]
-    low, high = places.min(axis=0), places.max(axis=0)
-    fall = max(run.history.loss[0] for run in runs.values()) - lowest
-    if plane.run.verdict == Verdict.UNBOUNDED:  # no floor gives the fall a size
-        fall = 0.0
-    room = MARGIN * (high - low)
-    for axis in range(len(centre)):
-        room[axis] = max(room[axis], _side(plane, centre, axis, high - low, fall))
-    room = np.maximum(room, 1e-11 * np.abs(centre))
-    return np.array([np.minimum(low - room / 2, centre - room), np.maximum(high + room / 2, centre + room)])
-
-
-def _minimum(plane: Plane, start: np.ndarray) -> tuple[np.ndarray, float] | None:
-    """The minimum that the runs missed, if one can be found: the map should show how far off it is."""
-    if np.isnan(plane.losses(start[None])[0]):
-        return None
-    found = thalweg.minimize(lambda place: plane.losses(place[None])[0], start, max_iter=60)
-    return (found.x, found.fun) if found.success else None
-
-
-def _side(plane: Plane, centre: np.ndarray, axis: int, extent: np.ndarray, fall: float) -> float:
-    """How far the map must reach along `axis` for the loss to change visibly, if the paths don't."""
-
-    def least_visible(distances: np.ndarray) -> float:
-        losses = plane.losses(centre + np.outer([0, *distances, *-distances], np.eye(len(centre))[axis]))
-        visible = ~(np.abs(losses[1:] - losses[0]).reshape(2, -1) < fall / 10).all(axis=0)
-        return float(distances[visible.argmax()]) if visible.any() and fall > 0 else 0.0
-
-    if extent[axis] > (1e-3 * extent.max() if plane.mixed else 1e-12 * abs(centre[axis])):
-        return least_visible(extent[axis] * 2.0 ** np.arange(-2, 3))
-    usual = abs(centre[axis]) * (not plane.mixed) or extent.max() or 1.0
-    roughly = least_visible(usual * 16.0 ** np.arange(-8, 6))
-    return least_visible(roughly / 2.0 ** np.arange(3, -1, -1)) if roughly else usual
 
 
 def _resolution(points: float, directions: int) -> int:

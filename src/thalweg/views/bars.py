@@ -1,0 +1,52 @@
+"""The coefficients, as bars."""
+
+from itertools import islice
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from thalweg.descent.run import Run
+from thalweg.errors import InputError, is_count, require
+from thalweg.views.canvas import GREY, axes, colour_of, finish
+from thalweg.views.lettering import name_ticks
+from thalweg.views.runs import Runs, best, by_effect, labelled, model_of, names_of, spreads_of
+from thalweg.views.text import numeral
+
+
+def coefficients(runs: Runs, *, most: int = 20, ax: Axes | None = None) -> Axes:
+    """Draw the `most` coefficients of greatest effect, without the intercept.
+
+    A bar is the coefficient times its column's standard deviation, so that bars compare whatever the
+    columns' units. The number beside it is the coefficient itself.
+    """
+    require(is_count(most), "most", "a whole number from 1", most)
+    shown = labelled(runs)
+    run = best(shown)
+    if any(len(other.x) != len(run.x) for other in shown.values()):
+        raise InputError("these runs have different numbers of parameters, so they can't share a chart")
+    kept = list(islice((at for at in by_effect(run) if not _is_intercept(run, at)), most))
+    spreads = spreads_of(run)[kept]
+    ax = axes(ax)
+    thickness = 0.8 / len(shown)
+    for index, (label, other) in enumerate(shown.items()):
+        rows = np.arange(len(kept)) - 0.4 + (index + 0.5) * thickness
+        bars = ax.barh(rows, other.x[kept] * spreads, thickness, color=colour_of(ax, other))
+        if len(shown) > 1:
+            bars.set_label(label)
+        else:
+            ax.bar_label(bars, [numeral(value, 4) for value in run.x[kept]], padding=3, fontsize="x-small")
+    name_ticks(ax.yaxis, names_of(run, kept))
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.25, y=0.02)
+    ax.locator_params(axis="x", nbins=4)
+    ax.invert_yaxis()
+    notes = [f"The top {most} of {len(run.x):,} parameters."] * (len(kept) == most < len(run.x) - 1)
+    if model_of(run) is None:
+        return finish(ax, "value", "", notes)
+    notes += ["Labels give the coefficients."] * (len(shown) == 1)
+    return finish(ax, "coefficient × column's SD", "", notes)
+
+
+def _is_intercept(run: Run, position: int) -> bool:
+    return run.names is not None and run.names[position].replace(":", " ").split(" ")[-1] == "intercept"

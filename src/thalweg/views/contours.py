@@ -1,0 +1,69 @@
+"""The landscape from above, with the paths on it; for one variable, its curve."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.patches import Rectangle
+
+from thalweg.views.canvas import GREY, axes, finish
+from thalweg.views.paths import draw_paths
+from thalweg.views.runs import Runs
+from thalweg.views.survey import Survey, survey
+from thalweg.views.text import distinct
+
+# Pale throughout, so that every path's colour stands out on it. The low ground is the darkest.
+GROUND = LinearSegmentedColormap.from_list("ground", ["#8db4d0", "#c3dadf", "#e8ecdc", "#fcf7ea"])
+
+
+def contour(runs: Runs, *, ax: Axes | None = None, **options: Any) -> Axes:
+    """Draw the contour map with each path, its start and end, and the best point of a grid over the map.
+
+    The options, which `surface` and `animate` share:
+
+    - `pair`: two parameters, by name or position. Above two, the default is the path's best plane.
+    - `xlim`, `ylim`: the ranges. `levels`: how many, or their losses.
+    - `marks`: points to mark, as `{"truth": (4.2, -150)}`.
+    - `resolution`: the grid's points along each side. The default depends on what a point costs.
+    """
+    ground = survey(runs, **options)
+    return draw_contour(ground, axes(ax))
+
+
+def draw_contour(ground: Survey, ax: Axes) -> Axes:
+    if ground.losses.ndim == 1:
+        return _draw_curve(ground, ax)
+    x, y = np.moveaxis(ground.grid, -1, 0)
+    levels = ground.levels
+    # Contours of the levels' ranks, because interpolating the losses themselves fails on a steep wall.
+    ranks = rank(ground.losses, levels)
+    bands = ax.contourf(x, y, ranks, np.arange(len(levels)), cmap=GROUND, extend="both")
+    ax.contour(x, y, ranks, np.arange(len(levels)) + 1e-9, colors=GREY, linewidths=0.4, alpha=0.7)
+    if np.isnan(ranks).any():
+        hatching: dict[str, Any] = {"fill": False, "hatch": "///", "color": "#c9ced4", "linewidth": 0}
+        corner, size = tuple(ground.box[0]), ground.box[1] - ground.box[0]
+        ax.add_patch(Rectangle(corner, *size, zorder=0, label="undefined or out of bounds", **hatching))
+    ticks = np.arange(0, len(levels), 1 + len(levels) // 8)
+    bar = ax.figure.colorbar(bands, ax=ax, aspect=30, pad=0.02, extendfrac=0)
+    bar.ax.set_xlabel("loss", loc="left", labelpad=10, fontsize="small")
+    bar.set_ticks(ticks.tolist(), labels=distinct(levels[ticks]), fontsize="small")
+    draw_paths(ground, ax, lambda places, losses: tuple(places.T))
+    ax.set(xlim=ground.box[:, 0], ylim=ground.box[:, 1])
+    ax.locator_params(nbins=6)
+    return finish(ax, ground.plane.labels[0], ground.plane.labels[1], ground.notes)
+
+
+def rank(losses: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Each loss on a scale where level k is at k."""
+    below, above = 2 * levels[0] - levels[1], 2 * levels[-1] - levels[-2]
+    return np.interp(losses, [below, *levels, above], np.arange(-1, len(levels) + 1))
+
+
+def _draw_curve(ground: Survey, ax: Axes) -> Axes:
+    ax.plot(ground.grid[:, 0], ground.losses, color=GREY, linewidth=1.8)
+    ax.set(xlim=ground.box[:, 0], ylim=ax.get_ylim())
+    low, high = ax.get_ylim()
+    reach = 100 * (high - low)
+    draw_paths(ground, ax, lambda places, losses: (places[:, 0], losses.clip(low - reach, high + reach)))
+    return finish(ax, ground.plane.labels[0], "loss", ground.notes)

@@ -1,0 +1,53 @@
+"""The runs' paths on a map, with their ends, the grid's best point and the marks."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from thalweg.views.canvas import GREY, INK, colour_of, trail
+from thalweg.views.runs import MOST_DRAWN, thinned
+from thalweg.views.survey import Survey
+from thalweg.views.text import numeral
+
+Lift = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, ...]]
+
+
+def draw_paths(ground: Survey, ax: Axes, lift: Lift) -> None:
+    """Each path with its ends, and the marks. `lift` turns places and their losses into coordinates."""
+    heights = ax.name == "3d" or ground.losses.ndim == 1
+    # A projected point lies off the path, and a sample's loss is not the run's: both need measuring.
+    measured = heights and any(ground.notes)
+    starts, ended = [], False
+    for label, run in ground.runs.items():
+        steps, losses, x = thinned(run.history, 100 if measured else MOST_DRAWN)
+        places = ground.within_reach(x)
+        losses = ground.plane.losses(places) if measured else losses.copy()
+        _point(ax, lift(places[-1:], losses[-1:]), None, "s", colour_of(ax, run), 7)
+        # A path that has left for good is drawn no further: its swings would paint over the map.
+        last = np.flatnonzero(ground.holds(places)).max(initial=-1)
+        if heights and 0 <= last < len(places) - 1:
+            if ax.name == "3d":  # these axes cut no line at their edge
+                places[last + 1] = ground.exit(places[last], places[last + 1])
+            losses[last + 1] = ground.plane.losses(places[None, last + 1])[0]
+        path = np.array(lift(places, losses))[:, : max(last, 0) + 2]
+        moves = np.diff(places[: last + 2].clip(*ground.box), axis=0) / np.ptp(ground.box, axis=0)
+        trail(ax, run, label, steps[: path.shape[1]], path, np.nansum(np.abs(moves)))
+        starts.append(path[:, 0])
+        ended |= last == len(places) - 1
+    _point(ax, np.transpose(starts), "start", "o", "white", 6.5)
+    if ended:
+        _point(
+            ax, np.empty((len(starts[0]), 0)), "end", "s", colour_of(ax, run) if len(starts) == 1 else GREY, 7
+        )
+    place, lowest = ground.lowest()
+    _point(ax, lift(place[None], np.array([lowest])), f"grid's best: {numeral(lowest, 5)}", "+", INK, 14)
+    ax.lines[-1].set(clip_on=False, in_layout=False)  # it may lie on the edge
+    for index, (label, place) in enumerate(ground.marks.items()):
+        where = lift(place[None], ground.plane.losses(place[None]))
+        _point(ax, where, label, "*D^vP"[index % 5], "#f0e442", 8 if index % 5 else 13)
+
+
+def _point(ax: Axes, where: Any, label: str | None, marker: str, fill: str, size: float) -> None:
+    ax.plot(*where, marker, label=label, mfc=fill, mec=INK, ms=size, mew=0.9, zorder=5 if size < 10 else 4.5)

@@ -1,0 +1,95 @@
+"""The landscape in three dimensions, with the paths on it."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+from mpl_toolkits.mplot3d.art3d import Poly3DCollection
+
+from thalweg.views.canvas import GREY, axes, finish
+from thalweg.views.contours import GROUND, draw_contour, rank
+from thalweg.views.paths import draw_paths
+from thalweg.views.runs import Runs
+from thalweg.views.survey import Survey, survey
+from thalweg.views.text import distinct, numeral
+
+MOST_TILES = 54  # along each side of a surface
+BOX, ELEVATION, AZIMUTHS = (4, 4, 2.6), 38, (-60, -120, -30, -150, 60, 120, 30, 150)
+
+
+def surface(runs: Runs, *, ax: Axes | None = None, **options: Any) -> Axes:
+    """Draw the surface with each path on it; for one variable, the curve. See `contour` for the options."""
+    ground = survey(runs, **options)
+    if ground.losses.ndim == 1:
+        return draw_contour(ground, axes(ax))
+    return draw_surface(ground, axes(ax, "3d"))
+
+
+def draw_surface(ground: Survey, ax: Any) -> Axes:
+    levels, low, high = ground.levels, np.nanmin(ground.losses), np.nanmax(ground.losses)
+    steep = high - low > 12 * (np.nanmedian(ground.losses) - low) > 0
+
+    def height(losses: np.ndarray) -> np.ndarray:
+        return rank(losses, levels) if steep else losses
+
+    def lift(places: np.ndarray, losses: np.ndarray) -> tuple[np.ndarray, ...]:
+        return *places.T, np.where(ground.holds(places), height(losses), np.nan)
+
+    ax.computed_zorder = False  # the paths stay in front of the surface
+    tiles = _tiles(np.dstack([ground.grid, height(ground.losses)]))
+    shades = GROUND(np.interp(tiles[..., 2].mean(axis=1), height(levels), np.linspace(0, 1, len(levels))))
+    ax.add_collection3d(
+        Poly3DCollection(tiles, facecolors=shades, edgecolors=shades * [0.8, 0.8, 0.8, 1], linewidths=0.3),
+        autolim=False,
+    )
+    heights = ax.zaxis.get_major_locator().nonsingular(*height(np.array([low, high])))
+    ax.set(xlim=ground.box[:, 0], ylim=ground.box[:, 1], zlim=heights)
+    draw_paths(ground, ax, lift)
+    for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_formatter(_in_full(np.ptp(axis.get_view_interval())))
+        axis.set_pane_color(GREY + "12")
+    ax.grid(False)
+    ax.set_box_aspect(BOX, zoom=0.98)
+    if steep:
+        ticks = np.arange(0, len(levels), 1 + len(levels) // 5)
+        ax.set_zticks(ticks, distinct(levels[ticks]))
+    widest = max(len(label.get_text()) for label in ax.get_zticklabels())
+    ax.set_zlabel("loss, on a log scale" if steep else "loss", labelpad=2.2 * widest, rotation=90)
+    ax.zaxis.set_tick_params(pad=1.2 * widest)
+    ax.xaxis.labelpad = ax.yaxis.labelpad = 8
+    ax.zaxis.set_rotate_label(False)
+    ax.view_init(ELEVATION, _azimuth(height(ground.losses)))
+    return finish(ax, ground.plane.labels[0], ground.plane.labels[1], ground.notes)
+
+
+def _tiles(points: np.ndarray) -> np.ndarray:
+    """The four corners of each tile of a mesh over a grid of points, but for tiles with a gap."""
+    lines = np.unique([*range(0, len(points), 1 + len(points) // MOST_TILES), len(points) - 1])
+    mesh = points[np.ix_(lines, lines)]
+    tiles = np.stack([mesh[:-1, :-1], mesh[1:, :-1], mesh[1:, 1:], mesh[:-1, 1:]], axis=2).reshape(-1, 4, 3)
+    return tiles[~np.isnan(tiles).any(axis=(1, 2))]
+
+
+def _in_full(span: float) -> FuncFormatter:
+    """Ticks that need no factor at the axis's end, which in 3-D would land on other labels."""
+    decimals = 3 - int(np.log10(span))
+    return FuncFormatter(lambda value, _: numeral(round(float(value), decimals), 13 if span < 1e7 else 6))
+
+
+def _azimuth(heights: np.ndarray) -> float:
+    """Look in from the side where the walls hide least of the low ground."""
+    heights = heights[:: 1 + len(heights) // 30, :: 1 + len(heights) // 30]
+    low = np.argwhere(heights <= np.nanquantile(heights, 0.25))
+    far = np.arange(1, len(heights))
+    rise = np.tan(np.radians(ELEVATION)) * BOX[0] / BOX[2] * (np.nanmax(heights) - np.nanmin(heights))
+    sight = heights[*low.T, None] + rise * far / len(heights) / 2  # a grazing view is no better than none
+
+    def hidden(azimuth: float) -> int:
+        towards = np.cos(np.radians([azimuth, azimuth - 90]))
+        cells = np.rint(low[:, None] + np.outer(far, towards)).astype(int)
+        ground = np.pad(heights, (0, 1), constant_values=np.nan)[*cells.clip(-1, len(heights)).T].T
+        return int((ground > sight).any(axis=1).sum())
+
+    return min(AZIMUTHS, key=hidden)
