@@ -360,6 +360,24 @@ def test_a_column_is_judged_by_all_of_a_long_file():
     assert "row 6001, column 'x': '1O'" in refused("fit", write(table), "--target", "y", "--memory", "1MB")
 
 
+@pytest.mark.parametrize("separator", [";", "\t", ","])
+@pytest.mark.parametrize(
+    ("late", "value"), [("1.234", 1234), ("1.234,5", 1234.5), ("1,234", 1.234), ("1,5E3", 1500), ("NA", None)]
+)
+def test_decimal_commas_hold_through_a_long_file(separator, late, value):
+    body = [["10.03.2024", f"{at},25"] for at in range(900)]
+    path = write(as_text([["day", "x"], *body, ["11.03.2024", late]], separator))
+    with Table([path], ReadOptions(piece=4000)) as table:
+        read = [cell for chunk in table.chunks(Request(table.names)) for cell in chunk.frame["x"]]
+    assert read == [*np.arange(900) + 0.25, value]
+
+
+@pytest.mark.parametrize("typo", ["1,2,3", "1,O", ",", "1,5,"])
+def test_a_late_typo_among_decimal_commas_is_refused(typo):
+    path = write("x;y\n" + "1,5;2\n2,5;3\n3;5\n" * 900 + f"{typo};4\n")
+    assert "row 2702, column 'x'" in refused("fit", path, "--target", "y", "--memory", "64KB")
+
+
 def cells_read(path, **options):
     with Table([str(path)], ReadOptions(**options)) as table:
         chunks = [chunk.frame for chunk in table.chunks(Request(table.names, keep=table.names))]

@@ -1,7 +1,9 @@
 """Decimal commas: find from the cells whether a file has them, and write them as points."""
 
 from collections.abc import Collection
+from functools import partial
 
+import numpy as np
 import polars as pl
 
 from thalweg.errors import InputError
@@ -27,54 +29,69 @@ class DecimalMark:
         # Semicolons suggest a decimal comma, so that there a point may mark thousands.
         self._doubtful = "[.,]" if separator == ";" else ","
 
-    def suits_plain_parsing(self, piece: bytes) -> bool:
-        """Whether every point in this text is known to be a decimal point."""
-        return self.mark == "." or (self.mark is None and self.separator != ";") or b"." not in piece
+    def for_polars(self, text: str) -> str | None:
+        """The mark by which Polars can parse this text's numbers, if no point in it may mark thousands."""
+        if self.mark == "." or (self.mark is None and self.separator != ";"):
+            return "."
+        if self.mark is None or self.separator == "," or "." in self._proven.values():
+            return None if "." in text else "."
+        return None if pl.Series([text]).str.contains(r"\d\.\d{3}[^0-9]")[0] else ","
 
     def as_points(self, frame: pl.DataFrame, text: Collection[str], final: bool = True) -> pl.DataFrame:
         """The frame's text with decimal points. Unless `final`, what is ambiguous is left as it is."""
         strings = frame.select(pl.col(pl.String))
-        marks = [","] if self.mark != "," and self.separator != ";" else [",", "."]
-        if not strings.width or not any(strings.select(pl.all().str.contains_any(marks).any()).row(0)):
+        if not strings.is_empty():
+            strings = strings[:, _have(pl.concat(strings), r"[.,]\d", frame.height).any(axis=1).nonzero()[0]]
+        if strings.is_empty():
             return frame
-        votes = {cells.name: self._votes(cells) for cells in strings if _holds_numbers(cells)}
-        commas, points = (sum(vote[side] for vote in votes.values()) for side in (0, 1))
-        if self.mark is None and (commas or points):
-            self.mark = "," if commas > points else "."
-        for name, (commas, points, unclear) in votes.items():
-            if commas or points:
-                self._proven[name] = "," if commas > points else "."
+        cells, height = pl.concat(strings), frame.height  # as one series, many columns take few calls
+        if self.mark != "," and not cells.str.contains(self._doubtful).any():
+            return frame
+        commas, points, unclear = self._votes(cells, height)
+        if self.mark is None and (commas.any() or points.any()):
+            self.mark = "," if commas.sum() > points.sum() else "."
+        converted = []
+        for at, name in enumerate(strings.columns):
+            if commas[at] or points[at]:
+                self._proven[name] = "," if commas[at] > points[at] else "."
             mark = self.given or self._proven.get(name, self.mark)
-            if mark == ",":
-                frame = frame.with_columns(_with_points(frame[name]))
-            elif mark is None and final and name not in text:
-                self._refuse_if_unclear(unclear)
-        return frame
+            if mark == "," and (commas[at] or unclear[at].any()):
+                converted.append(at)
+            # Where commas separate cells, the mark is a point.
+            elif mark is None and final and name not in text and self.separator != ",":
+                self._refuse_if_unclear(frame[name].filter(unclear[at]))
+        if not converted:
+            return frame
+        plain = _with_points(pl.concat(strings[:, converted]))
+        parts = zip(converted, plain.to_frame().iter_slices(height), strict=True)
+        return frame.with_columns(part.to_series().alias(strings.columns[at]) for at, part in parts)
 
-    def _votes(self, cells: pl.Series) -> tuple[int, int, pl.Series]:
-        """How many cells prove a decimal comma, how many a point, and the cells that can have either."""
-        marked = cells.filter(cells.str.contains(r"[.,]\d"))
-        comma, point = marked.str.contains(_WITH_COMMA), marked.str.contains(_WITH_POINT)
-        commas, points, unclear = (comma & ~point).sum(), (point & ~comma).sum(), marked.filter(comma & point)
-        if len(unclear) and not (commas or points) and cells.str.contains(r"^\s*-?[1-9]\d\d\s*$").any():
+    def _votes(self, cells: pl.Series, height: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """By column, how many cells prove a decimal comma and how many a point, and which can have either."""
+        have = partial(_have, cells, height=height)
+        comma, point = have(_WITH_COMMA), have(_WITH_POINT)
+        numeric = 2 * (comma | point).sum(axis=1) >= have(r"\d").sum(axis=1)
+        unclear = comma & point & have(r"[.,]\d") & numeric[:, None]
+        commas, points = (comma & ~point).sum(axis=1) * numeric, (point & ~comma).sum(axis=1) * numeric
+        if (unproven := unclear.any(axis=1) & (commas + points == 0)).any():
             # What writes 972 and not 972,000 would write the decimal 1,360 as 1,36.
-            thousands = unclear.filter(unclear.str.contains(rf"{self._doubtful}\d\d0"))
-            commas, points = (thousands.str.contains(mark, literal=True).sum() for mark in ".,")
-        return int(commas), int(points), unclear
+            whole = unproven & have(r"^\s*-?[1-9]\d\d\s*$").any(axis=1)
+            points += whole * (unclear & have(r",\d\d0")).sum(axis=1)
+            commas += whole * (unclear & have(r"\.\d\d0")).sum(axis=1) * (self.separator == ";")
+        return commas, points, unclear
 
     def _refuse_if_unclear(self, unclear: pl.Series) -> None:
-        doubtful = unclear.filter(unclear.str.contains(self._doubtful))
-        if len(doubtful) and self.separator != ",":  # where commas separate cells, the mark is a point
+        doubtful = unclear.filter(unclear.str.contains(self._doubtful)) if len(unclear) else unclear
+        if len(doubtful):
             raise InputError(
                 f"{self.origin}, column {unclear.name!r}: {doubtful[0]!r} could have a decimal mark or a "
                 "mark for thousands. Name the decimal mark with --decimal ',' or --decimal '.'"
             )
 
 
-def _holds_numbers(cells: pl.Series) -> bool:
-    first = cells.filter(cells.str.contains(r"\d")).head(500)
-    numbers = first.str.contains(_WITH_COMMA) | first.str.contains(_WITH_POINT)
-    return bool(0 < len(first) <= 2 * numbers.sum())
+def _have(cells: pl.Series, pattern: str, height: int) -> np.ndarray:
+    """Which cells of columns that are laid end to end have the pattern: columns by rows."""
+    return cells.str.contains(pattern).fill_null(False).to_numpy().reshape(-1, height)
 
 
 def _with_points(cells: pl.Series) -> pl.Series:

@@ -84,7 +84,8 @@ class Delimited:
         if quoted and not self._has_regular_quotes(text):
             return None
         piece = text.encode()
-        numeric = self._numeric if self._numeric and self._decimal.suits_plain_parsing(piece) else {}
+        mark = self._decimal.for_polars(text)
+        numeric = self._numeric if self._numeric and mark else {}
         numeric = {name: gap for name, gap in numeric.items() if name not in as_text}
         for numbers in [numeric, {}] if numeric else [{}]:
             try:
@@ -92,6 +93,7 @@ class Delimited:
                     piece,
                     has_header=False,
                     separator=self.separator,
+                    decimal_comma=mark == ",",
                     schema={name: pl.Float64 if name in numbers else pl.String for name in self.names},
                     null_values={name: gap for name, gap in numbers.items() if gap} or None,
                 )

@@ -25,6 +25,8 @@ def measure_in(name: str, counts: pl.DataFrame, order: str | None) -> Number | N
 
     A few words among numbers don't make levels: reading the column then refuses them as typos.
     """
+    if not counts["value"].str.contains(r"(?i)\d|true|false").any():
+        return None
     counts = counts.with_columns(value=cells.filled(counts["value"])).drop_nulls()
     text, weight = counts["value"], counts["weight"].to_numpy()
     if text.is_empty():
