@@ -15,7 +15,7 @@ import numpy as np
 import problems
 from common import Ratios, best_time
 from sklearn import linear_model as sk
-from sklearn.metrics import mean_pinball_loss, mean_tweedie_deviance
+from sklearn.metrics import get_scorer, mean_pinball_loss, mean_tweedie_deviance
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 from sklearn.svm import LinearSVC
@@ -28,6 +28,7 @@ motor, california = cache(problems.motor), cache(problems.california)
 
 def race(ours, peers, X, y, objective, tol):
     """Our time, the fastest peer that gets there (or else the one that gets nearest), and its time."""
+    ours.fit(X, y)
     seconds, _ = best_time(lambda: ours.fit(X, y))
     assert ours.run_.success, ours.run_.message
     reached, results = objective(ours), []
@@ -115,7 +116,8 @@ def chosen(problem, peer, **settings):
     )
     scaled = make_pipeline(StandardScaler() if isinstance(X, np.ndarray) else MaxAbsScaler(), peer)
     times = [best_time(lambda model=model: model.fit(X, y))[0] for model in (ours, scaled)]
-    scores = [model.score(problem.X[held], problem.y[held]) for model in (ours, scaled)]
+    score = get_scorer("neg_log_loss" if problem.loss == "logistic" else "r2")
+    scores = [score(model, problem.X[held], problem.y[held]) for model in (ours, scaled)]
     return times[0], type(peer).__name__, times[1], "held-out score {:.4f}, against {:.4f}".format(*scores)
 
 

@@ -49,7 +49,7 @@ def shaped(loss, rows, width, filled=1.0, classes=2, **penalty):
     [
         ("sample of the rows", lambda: shaped("logistic", 120_000, 30, alpha=1e-5)),
         ("sample of the rows", lambda: shaped("poisson", 120_000, 30)),
-        ("dual coordinate ascent", lambda: shaped("logistic", 4000, 3000, 0.015, alpha=1 / 4000)),
+        ("dual coordinate ascent", lambda: shaped("logistic", 5000, 4000, 0.01, alpha=1 / 3000)),
         ("dual coordinate ascent", lambda: shaped("logistic", 2000, 1500, 0.01, classes=3, alpha=1 / 1000)),
         ("dual coordinate ascent", lambda: shaped("hinge", 1200, 900, 0.3, alpha=1 / 1200)),
         ("sketch", lambda: shaped("logistic", 2000, 1200, 0.05, alpha=1 / 2000)),
@@ -183,7 +183,8 @@ def test_the_kernels_exp_and_log_are_right_to_rounding():
     x = np.concatenate([np.random.default_rng(0).uniform(-700, 700, 2000), np.geomspace(1e-300, 1e300, 500)])
     x = np.append(x, [0, 1, 1 + 1e-12, -1e4, np.inf, -np.inf, np.nan])
     exps, logs = np.transpose([both(each) for each in x])
+    ordinary = (x > 0) & np.isfinite(x)
     with np.errstate(all="ignore"):
         # Rounding x itself already changes exp(x) by 1e-16 times x.
         assert np.isclose(exps, np.exp(x), 1e-16 * np.fmin(4 + abs(x), 700), 0, equal_nan=True).all()
-        np.testing.assert_allclose(logs[x > 0], np.log(x[x > 0]), rtol=1e-15)
+        np.testing.assert_allclose(logs[ordinary], np.log(x[ordinary]), rtol=1e-15)

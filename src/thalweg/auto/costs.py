@@ -64,7 +64,9 @@ class Costs:
         if not (isinstance(blocks, InMemory) and is_readable(blocks.block.rows)) or objective.penalty.l1.size:
             return False
         if objective.kind.cornered:
-            return objective.stiffness() * curvature < 1000 and self._to_go_on(self._plans)
+            return not self.small and objective.stiffness() * curvature < (
+                1000 if self._to_go_on(self._plans) else 20
+            )
         sparse = 4 * self._per_row < blocks.width and blocks.stored < 60 * blocks.width
         return sparse and objective.stiffness() * curvature < 1.5 and self._to_go_on(self._plans)
 

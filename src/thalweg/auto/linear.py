@@ -11,7 +11,7 @@ from thalweg.auto.costs import Costs
 from thalweg.auto.dual import DualAscent
 from thalweg.auto.newton import Newton
 from thalweg.auto.proof import Proof
-from thalweg.auto.span import RowSpan
+from thalweg.auto.span import WithinSpan
 from thalweg.descent.driver import Burst
 from thalweg.descent.run import Ending, Verdict
 from thalweg.objectives.linear import LinearObjective
@@ -93,16 +93,16 @@ class LinearDescent:
         assert ending is not None
         yield ending
 
-    def _shortcut(self) -> DualAscent | RowSpan | None:
+    def _shortcut(self) -> DualAscent | WithinSpan | None:
         objective, costs = self._objective, self.costs
         if (patience := costs.steps_before_span()) is not None:
-            return RowSpan(objective, self.baseline, patience, self._solve_reduced)
+            return WithinSpan(objective, self.baseline, patience, self._solve_reduced)
         cold = self._start is None or objective.kind.cornered  # dual steps can't begin at a given point
         if cold and not self._polishes and costs.suits_dual(objective.typical_curvature(self.baseline)):
             return DualAscent(objective, self.baseline, self._watched)
         return None
 
-    def _by_shortcut(self, shortcut: DualAscent | RowSpan, budget: int) -> Stage:
+    def _by_shortcut(self, shortcut: DualAscent | WithinSpan, budget: int) -> Stage:
         self._way, before, passes = shortcut.name, self._best.nit, self.evaluations
         self._newton = None
         for steps, theta, floor in shortcut.attempts(budget - before, self._tol):

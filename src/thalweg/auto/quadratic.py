@@ -11,6 +11,8 @@ def minimise_quadratic(
 ) -> np.ndarray:
     """Coordinate descent finds the signs. Where correlated columns make it crawl, exact solves jump ahead."""
     x, slope = start.copy(), gradient.copy()
+    if not l1.any() and _solve_within_signs(hessian, l1, x, slope):
+        return x
     for _ in range(60):
         sweep(hessian, l1, x, slope, 2, 0.0)
         gained = -(gradient + slope) @ (x - start) / 2 - l1 @ (np.abs(x) - np.abs(start))
@@ -21,10 +23,10 @@ def minimise_quadratic(
     return x
 
 
-def _solve_within_signs(hessian: np.ndarray, l1: np.ndarray, x: np.ndarray, slope: np.ndarray) -> None:
+def _solve_within_signs(hessian: np.ndarray, l1: np.ndarray, x: np.ndarray, slope: np.ndarray) -> bool:
     """Move `x` towards the minimum for its signs. A coefficient that reaches zero on the way stays there."""
     free = np.flatnonzero(((x != 0) | (l1 == 0)) & (hessian.diagonal() > 0))
-    matrix = hessian[free][:, free]
+    matrix = hessian[free][:, free] if len(free) < len(x) else hessian.copy()
     np.fill_diagonal(matrix, matrix.diagonal() * (1 + 1e-11))
     lower, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
     pull = -slope[free] - l1[free] * np.sign(x[free])
@@ -34,8 +36,9 @@ def _solve_within_signs(hessian: np.ndarray, l1: np.ndarray, x: np.ndarray, slop
         first = int(room.argmin())
         x[free] += min(room[first], 1) * jump
         if not room[first] <= 1:
-            return
+            break
         x[free[first]], kept = 0, np.arange(len(free)) != first
         free, pull = free[kept], pull[kept] * (1 - room[first])
         root, lower = lower.T, np.empty((len(free),) * 2).T
         drop_variable(root, first, lower.T)
+    return not failed

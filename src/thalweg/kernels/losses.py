@@ -47,8 +47,8 @@ def poisson(y: float, z: float, shape: float, blur: float) -> Terms:
 
 def gamma(y: float, z: float, shape: float, blur: float) -> Terms:
     excess = log(y) - z
-    slope = -math.expm1(excess)
-    return -slope - excess, slope, 1 - slope
+    ratio = exp(excess)
+    return max(ratio - 1 - excess, 0.0), 1 - ratio, ratio
 
 
 def tweedie(y: float, z: float, power: float, blur: float) -> Terms:
