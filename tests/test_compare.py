@@ -115,6 +115,11 @@ def test_the_command_prints_a_table_and_why_runs_failed(capsys):
     assert len(causes) == 3 and "the rate 0.11 is above 0.1" in causes[-1]
 
 
+def test_a_rate_called_near_the_limit_is_near_it_even_where_nothing_bounces():
+    runs = tw.compare("x^2", {"x": 0}, methods="gd")
+    assert runs["near the limit"].learning_rate == pytest.approx(1, rel=1e-3)
+
+
 def test_the_command_gives_json_and_fails_only_if_every_run_does(capsys):
     methods = "gd, adam:beta1=0.8,beta2=0.9,momentum:gamma=0.5"
     assert (
@@ -148,6 +153,7 @@ def test_the_command_compares_on_a_table(line, capsys):
         ([BOWL], "--start x=1,y=1"),
         (["x", "+", "y", "--start", "x=1,y=1"], "one formula"),
         (["absent.csv", "--target", "y"], "absent.csv"),
+        (["absent.csv"], "absent.csv"),
         ([*ON_THE_BOWL[1:], "--target", "y"], "--target is not for a formula"),
         (["absent.csv", "--target", "y", "--bounds", "x=0:1"], "--bounds is not for a table"),
         ([*ON_THE_BOWL[1:], "--learning-rates", "0.1,fast"], "'fast'"),

@@ -85,7 +85,7 @@ def test_pages_fit_the_screen_and_lead_with_the_verdict(visit, pages, command, w
 
 def test_a_failed_run_gives_its_remedy(visit, pages):
     verdicts = visit(pages / "minimize.html").locator("#verdicts").inner_text()
-    assert "diverged" in verdicts and "learning_rate" in verdicts
+    assert "diverged" in verdicts and "--learning-rate 0.05" in verdicts
 
 
 def test_the_step_control_moves_the_paths(visit, pages):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from thalweg.cli.fit import declare_table, load_table
 from thalweg.cli.minimize import declare_problem, read_problem
-from thalweg.cli.options import COLUMNS, DESCENT, MODEL, declare_options, given, number_or_word
+from thalweg.cli.options import COLUMNS, DESCENT, MODEL, as_options, declare_options, given, number_or_word
 from thalweg.cli.output import check_outputs, exit_status, say, say_json, say_table
 from thalweg.cli.progress import Bar
 from thalweg.cli.reporting import declare_report, write_report
@@ -25,9 +25,14 @@ if TYPE_CHECKING:
 FOR_A_FORMULA = ("start", "bounds", "fixed", "data", "sigma", "absolute_sigma")
 FOR_A_TABLE = (*COLUMNS, *MODEL, "memory")
 MOST_PARAMETERS = 10_000  # of each run, in JSON
+EXAMPLES = """examples:
+  thalweg compare "x^2 + 10*y^2" --start x=-4,y=1 --methods gd --report rates.html
+  thalweg compare houses.csv --target price --methods gd,momentum,adam"""
 
 
 def declare(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s (FORMULA --start x=1,y=2 | FILE... --target COLUMN) [options]"
+    parser.epilog = EXAMPLES
     add = parser.add_argument
     add("problem", nargs="+", metavar="FORMULA|FILE", help="as for `thalweg minimize`, or for `thalweg fit`")
     add(
@@ -71,7 +76,8 @@ def run(args: Namespace) -> int:
         say_table(summary(runs), "<<>>>>", indent="")
         for label, each in runs.items():
             if not each.success:
-                say(f"\n{textwrap.fill(f'{label}: {each.message}', 100, subsequent_indent='  ')}")
+                message = f"{label}: {as_options(each.message)}"
+                say("\n" + textwrap.fill(message, 100, subsequent_indent="  ", break_on_hyphens=False))
     return min(exit_status(each, args.tol) for each in runs.values())
 
 
@@ -125,7 +131,7 @@ def _as_json(runs: dict[str, "Run"]) -> dict[str, Any]:
             "method": run.method,
             "learning_rate": run.learning_rate,
             "verdict": run.verdict,
-            "message": run.message,
+            "message": as_options(run.message),
             "remedy": run.remedy,
             "steps": run.history.step[-1],
             "iterations": run.nit,
@@ -135,4 +141,9 @@ def _as_json(runs: dict[str, "Run"]) -> dict[str, Any]:
         }
         for label, run in runs.items()
     ]
-    return {"verdict": winner.verdict, "message": winner.message, "best": label, "runs": described}
+    return {
+        "verdict": winner.verdict,
+        "message": as_options(winner.message),
+        "best": label,
+        "runs": described,
+    }

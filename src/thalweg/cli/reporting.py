@@ -6,6 +6,7 @@ import warnings
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
+from thalweg.cli.options import as_options
 from thalweg.cli.output import note
 
 
@@ -31,7 +32,14 @@ def write_report(args: Namespace, runs: Any, title: str, **contents: Any) -> Non
     from thalweg.views.report import report
 
     with warnings.catch_warnings(record=True) as caught:
-        report(runs, args.report, title=title, command=shlex.join(args.command_line), **contents)
+        report(
+            runs,
+            args.report,
+            title=title,
+            command=shlex.join(args.command_line),
+            spell=as_options,
+            **contents,
+        )
     for warning in caught:
         note(str(warning.message))
     note(f"wrote the report to {args.report}")

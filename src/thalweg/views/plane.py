@@ -88,7 +88,7 @@ def choose_plane(runs: Mapping[str, Run], pair: Sequence[str | int] | None) -> P
         plane, held, where = (
             _along(run, chosen),
             path[:, chosen],
-            "two, with the others at their final values",
+            "a chosen pair, the others held at their final values",
         )
     if len(free) > 2:
         total = np.square(path).sum()

@@ -1,6 +1,6 @@
 """One self-contained page on a descent: the verdict, the pictures, the numbers and the command."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from typing import Any
@@ -33,12 +33,14 @@ def report(
     tables: Mapping[str, Table] | None = None,
     paragraphs: Sequence[str] = (),
     pictures: Sequence[Picture] | None = None,
+    spell: Callable[[str], str] = str,
     **options: Any,
 ) -> None:
     """Write a page that needs no network, in which a reader can drag through the steps.
 
     `paragraphs` introduce the pictures, and `tables` (rows under a header, by title) follow them.
-    The other options are those of `plot.contour`.
+    `spell` rewrites the settings that a verdict proposes, as the command line does. The other options
+    are those of `plot.contour`.
     """
     shown = labelled(runs)
     notes: list[str] = []
@@ -51,6 +53,7 @@ def report(
         "report.html",
         title=title,
         runs=[(label, run, colour(index)) for index, (label, run) in enumerate(shown.items())],
+        spell=spell,
         paragraphs=paragraphs,
         figures=figures,
         notes=notes,
