@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from thalweg.errors import InputError
-from thalweg.tables.chunk import Names
+from thalweg.tables.chunk import Names, listed
 from thalweg.tables.files import Table
 from thalweg.tables.libsvm import LABEL
 from thalweg.tables.outcome import Outcome
@@ -28,7 +28,9 @@ class Roles:
     def resolved(self, table: Table) -> tuple[Outcome, list[str], Wishes]:
         """The outcome, the input columns, and what is wished for them, all by the table's own names."""
         if self.target is None and not table.sparse:
-            raise InputError(f"name the column to predict with --target. {table.describe_columns()}")
+            raise InputError(
+                f"name the column to predict with --target. {table.origin} has: {listed(table.names)}"
+            )
         target = LABEL if self.target is None else table.find(self.target)
         weight, exposure = (
             None if name is None else table.find(name) for name in (self.weight, self.exposure)

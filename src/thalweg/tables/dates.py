@@ -16,6 +16,7 @@ _DATE = (
     r"^(?:[a-z]{3,9},? )??(?<a>\d{1,4}|[a-z]{3,9})(?:[-/. 年]|\. )(?<b>\d\d?|[a-z]{3,9})月?"
     rf"(?:(?:[-/. ]|[,.] |月)(?<c>\d{{1,4}})日?)?{_TIME}$"
 )
+_ISO = r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?$"
 # Rarer spellings, and how to write them as common ones.
 _RESPELLED = {
     r"(\d)(?:st|nd|rd|th)\b(?: of)?": "${1}",  # 4th March 2024
@@ -35,6 +36,10 @@ CYCLES = {
 
 def to_days(text: pl.Series, order: str) -> pl.Series:
     """`filled` text as days, null where it is no date. `order` settles only dates such as 01/02/2024."""
+    if text.str.contains(_ISO).all():  # what most long tables have, and ten times as quick
+        moments = text.str.replace("T", " ").str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
+        if moments.null_count() == text.null_count():
+            return days_of(moments)
     plain = text.str.to_lowercase()
     if plain.str.contains("|".join(_RESPELLED)).any():
         for rare, common in _RESPELLED.items():
@@ -82,7 +87,7 @@ def settle_order(text: pl.Series, place: str) -> str | None:
 
 def days_of(moments: pl.Series) -> pl.Series:
     """A column of dates or datetimes as days."""
-    return moments.dt.epoch("ms") / 1000 / 86400
+    return moments.dt.epoch("us") / 1e6 / 86400
 
 
 def in_cycle(days: np.ndarray, cycle: str) -> np.ndarray:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from thalweg.tables import cells
-from thalweg.tables.chunk import KEPT, Chunk, Names, ahead, listed
+from thalweg.tables.chunk import KEPT, Chunk, Names, ahead
 from thalweg.tables.content import Content
 from thalweg.tables.delimited import Delimited
 from thalweg.tables.libsvm import Libsvm, is_libsvm
@@ -43,9 +43,6 @@ class Table:
     def share_read(self) -> float:
         contents = [file.content for file in self._files]
         return sum(each.position for each in contents) / max(1, sum(each.size for each in contents))
-
-    def describe_columns(self) -> str:
-        return f"{self.origin} has: {listed(self.names)}"
 
     def rename(self, names: Mapping[str, str]) -> None:
         for file in self._files:

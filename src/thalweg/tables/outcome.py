@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
@@ -122,16 +122,13 @@ class Outcome:
         if isinstance(self.reader, Category):
             text, rows = cells.distinct(column)
             found = self.reader.positions(text)
-            return found[rows].astype(float), ((found >= 0) | cells.levels(text).is_not_null().to_numpy())[
-                rows
-            ]
+            present = (found >= 0) | cells.levels(text).is_not_null().to_numpy()
+            return found[rows].astype(float), present[rows]
         if cells.is_text(column):
             text, rows = cells.distinct(column)
             text = cells.filled(text)
-            values, present = (
-                self.reader.parse(text, chunk).to_numpy()[rows],
-                text.is_not_null().to_numpy()[rows],
-            )
+            values = self.reader.parse(text, chunk).to_numpy()[rows]
+            present = text.is_not_null().to_numpy()[rows]
         else:
             values = self.reader.read(chunk)
             present = ~np.isnan(values)
@@ -141,17 +138,9 @@ class Outcome:
 
     def _unknown_labels(self, chunk: Chunk, unknown: np.ndarray) -> InputError:
         assert self.classes is not None
-        labels = (
-            cells.spelled(chunk.frame[self.target].filter(unknown))
-            .str.strip_chars()
-            .unique()
-            .sort()
-            .to_list()
-        )
+        labels = sorted(cells.spelled(chunk.frame[self.target].filter(unknown)).str.strip_chars().unique())
         classes = spelled_classes(self.classes)
-        pairs: Iterable[tuple[str, str]] = (
-            (label, [*get_close_matches(label, classes, n=1), "CLASS"][0]) for label in labels[:5]
-        )
+        pairs = ((label, [*get_close_matches(label, classes, n=1), "CLASS"][0]) for label in labels[:5])
         return InputError(
             f"{chunk.origin} has the labels {listed(labels)}, which match none of the classes "
             f"{listed(classes)}. Map each to its class: "
