@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from thalweg.cli.options import DESCENT, READING, declare_options, given, number_or_word
+from thalweg.cli.options import DESCENT, READING, as_options, declare_options, given, number_or_word
 from thalweg.cli.output import check_outputs, exit_status, note, say, say_json, say_table
 from thalweg.cli.reporting import declare_report, write_report
 from thalweg.errors import InputError
@@ -15,7 +15,14 @@ if TYPE_CHECKING:
     from thalweg.auto.functions.results import FunctionRun
 
 
+EXAMPLES = """examples:
+  thalweg minimize "(1-x)^2 + 100*(y-x^2)^2" --start x=-1.2,y=1
+  thalweg minimize "x^2 + 10*y^2" --start x=3,y=1 --method momentum:gamma=0.5 --learning-rate 0.05
+  thalweg minimize "y ~ a*exp(-k*t) + c" --start a=1,k=1 --fixed c=0 --data decay.csv --report fit.html"""
+
+
 def declare(parser: ArgumentParser) -> None:
+    parser.usage, parser.epilog = "%(prog)s FORMULA --start x=1,y=2 [options]", EXAMPLES
     add = parser.add_argument
     add("formula", metavar="FORMULA", help="such as '(x-3)^2'; with --data, a curve or the loss of one row")
     declare_problem(parser)
@@ -117,7 +124,7 @@ def run(args: Namespace) -> int:
     if args.json:
         say_json(_as_json(result))
     else:
-        say(result.message)
+        say(as_options(result.message))
         for title, rows in tables.items():
             say(f"\n{title}")
             say_table(rows, "<" + ">" * len(rows[0]))
@@ -129,7 +136,7 @@ def _as_json(run: "FunctionRun") -> dict[str, Any]:
     extras = ("standard_errors", "covariance", "undetermined", "rss", "degrees_of_freedom")
     return {
         "verdict": run.verdict,
-        "message": run.message,
+        "message": as_options(run.message),
         "remedy": run.remedy,
         "parameters": run.parameters,
         "value": run.fun,

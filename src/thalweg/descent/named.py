@@ -65,7 +65,7 @@ class _ByRule:
         self.pace = Pace(terrain, settings, rule, self.batch, total)
         self.first_rate: float | None = None
         self.done = 0
-        self._ceiling = math.inf
+        self._ceiling = self._peak = math.inf
         self._inexact: dict[float, np.ndarray] = {}
 
     def descend(self, budget: int) -> Iterator[Burst | Ending]:
@@ -117,7 +117,7 @@ class _ByRule:
             records = self.terrain.walk(self.walker, leg)
             sound = self._count_sound(records)
             falls_for_ever = sound < len(records.step) and records.loss[sound] == -math.inf
-            fine = sound == len(records.step) and not self._overshot(records.loss[-1])
+            fine = sound == len(records.step) and not self._overshot(records.loss)
             if fine or falls_for_ever or not self.pace.automatic or retreat == MOST_RETREATS:
                 break
             vars(self.walker).update(deepcopy(saved), rule=self.walker.rule)
@@ -134,10 +134,14 @@ class _ByRule:
             sound &= np.isfinite(records.x).all(axis=1)
         return len(sound) if sound.all() else int(sound.argmin())
 
-    def _overshot(self, loss: float) -> bool:
-        start = self.trail.start_loss
-        slack = abs(start) * (1.0 if self.pace.noisy else ROUNDING)
-        return bool(loss > max(start + slack, self.loss))
+    def _overshot(self, losses: np.ndarray) -> bool:
+        start, best = self.trail.start_loss, self.trail.best_loss
+        ceiling = max(start + abs(start) * (1.0 if self.pace.noisy else ROUNDING), self.loss)
+        if not self.pace.rule.adaptive:
+            return bool(losses[-1] > ceiling)
+        # No limit of stability holds such a rule's rate down, and after a leap it comes back by itself.
+        swing = 4 * (self._peak - best) + 1e-9 * (start - best) + ROUNDING * abs(best)
+        return bool(losses.max() > min(ceiling, max(best + swing, self.loss)))
 
     def _note(self, records: History, is_last: bool) -> None:
         trail = self.trail
@@ -163,6 +167,7 @@ class _ByRule:
         at_rest = not self.to_the_end and self.pace.schedule == "constant" and np.array_equal(theta, before)
         last_chance = out_of_budget or at_rest
         self.trail.marks.append((self.done, self.loss))
+        self._peak = self.trail.stretch.peak
         judged = last_chance or not self.to_the_end
         if judged and (ending := self.terrain.judge(theta, self.exact_loss(self.loss), last_chance)):
             return ending

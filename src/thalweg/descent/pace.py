@@ -21,6 +21,7 @@ class Stretch:
 
     middle: int
     """The last step of the first half."""
+    peak: float = -math.inf
     early_count: int = 0
     early_loss: float = 0.0
     late_count: int = 0
@@ -29,6 +30,7 @@ class Stretch:
 
     def add(self, records: History) -> None:
         split = int(np.searchsorted(records.step, self.middle, side="right"))
+        self.peak = max(self.peak, float(records.loss.max()))
         self.early_count += split
         self.late_count += len(records.step) - split
         with np.errstate(over="ignore"):

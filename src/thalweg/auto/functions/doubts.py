@@ -30,12 +30,15 @@ class Doubts:
 
         `order` is the least power of the distance that the function rises with.
         """
-        pairs, is_valley = [], False
+        pairs, is_valley = [self._look(ray, NEAR) for ray in self._onwards(rays)], False
+        if pairs and (x := self._way_down(pairs[0])) is not None:
+            return self._move(x)
         if (mixture := self._mixture(rays)) is not None:
             pair = self._look(mixture, NEAR[3:4])
             if is_valley := all(side.wall > 0.2 and side.lowest[0] == self.at.f for side in pair):
                 idle = np.flatnonzero((mixture.diagonal == 0) & (mixture.direction != 0))
-                pairs, rays = [pair], [mixture._replace(direction=self.box.axis(index)) for index in idle]
+                pairs.append(pair)
+                rays = [mixture._replace(direction=self.box.axis(index)) for index in idle]
         for ray in rays:
             pairs.append(self._look(ray, NEAR))
             if (x := self._way_down(pairs[-1])) is not None:
@@ -46,6 +49,16 @@ class Doubts:
         if (degenerate > 1 or in_corner) and (x := shake(self.function, self.at)) is not None:
             return self._move(x)
         return (None if is_valley else self._roughness(pairs, order)) or self._conclude(pairs)
+
+    def _onwards(self, rays: list[Ray]) -> list[Ray]:
+        """The way it came, if f is no higher beyond: as for separable classes, a whole cone may fall."""
+        way = self.at.x - self.box.start
+        if (
+            self.box.growth(self.at.x) < 10
+            or not self.function.value(self.box.clip(self.at.x + way)) <= self.at.f
+        ):
+            return []
+        return [Ray(way, None, rays[0].diagonal if rays else 0 * way)]
 
     def _mixture(self, rays: list[Ray]) -> Ray | None:
         """If a random mixture of many flat directions is flat, then so are they all."""

@@ -21,12 +21,13 @@ class Inspector:
         self.aim = tol * (1e-8 if function.is_cheap else 1e-2)
         self._idle = 0  # inspections in a row after which the function was not clearly lower
         self._last_value = math.inf
+        self._count = 0  # every fourth looks far, so as not to creep down an endless slope
 
     def inspect(self, at: Point, diagonal: np.ndarray | None, effort: int) -> Finding:
         """`diagonal` estimates the inverse Hessian's, where the variables are too many for all of it."""
         function, fall = self.function, self.function.start_value - at.f
         self._idle = self._idle + 1 if at.f > self._last_value - 3 * function.noise(at.f) else 0
-        self._last_value = at.f
+        self._last_value, self._count = at.f, self._count + 1
         for is_retry in (False, True):
             at = function.sharpened(at)
             free = self._free(at)
@@ -76,7 +77,7 @@ class Inspector:
         if holds_minimum(function, settled, bowl, self.tol):
             cause = "the remaining step is negligible, and every direction curves up"
             return Finding(settled, Verdict.CONVERGED, cause)
-        if settled.f < at.f - function.noise(at.f) and not self._idle:
+        if settled.f < at.f - function.noise(at.f) and not self._idle and self._count % 4:
             return Finding(settled, bowl=bowl)
         if better := self._along(at, bowl.step(at.g)):
             return Finding(better, bowl=bowl)
@@ -99,7 +100,7 @@ class Inspector:
 
     def _along(self, at: Point, step: np.ndarray) -> Point | None:
         length = self.box.relative(at.x, step)
-        if self._idle > 2 or not self.tol / 10 < length < math.inf:
+        if self._idle > 2 or self._count % 4 == 0 or not self.tol / 10 < length < math.inf:
             return None
         better = search(self.function, at, step / max(1.0, np.abs(step / self.box.span(at.x)).max()), 0.2)
         # Across a kink, a step that is cut to nothing still gains a little, for ever.

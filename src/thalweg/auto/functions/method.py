@@ -39,7 +39,7 @@ class Automatic:
         at, scale = (at, function.box.span(at.x)) if self.resumes else find_scales(function, at)
         strider = GaussNewton(function) if isinstance(function, Squares) else QuasiNewton(function, scale)
         self.name, inspector = strider.name, Inspector(function, self.tol)
-        near, nit, strides = max(self.tol, 3e-3), 0, not self.resumes
+        near, nit, strides = max(self.tol, 1e-4), 0, not self.resumes
         while True:
             self._marks.append(at.f)
             try:
