@@ -246,6 +246,23 @@ def test_a_frame_gives_the_files_model_and_each_face_reads_the_others(read, esti
     assert np.array(written, y.dtype).tolist() == pytest.approx(model.predict(frame).tolist())
 
 
+def test_pandas_own_types_keep_their_meaning():
+    frame = pd.DataFrame(
+        {
+            "count": pd.array([None, *AT[1:] % 7], "Int64"),
+            "flag": pd.array(AT % 2 == 0, "boolean"),
+            "code": pd.Categorical(AT % 3),
+            "wait": pd.to_timedelta(AT % 11, "s"),
+            "moment": pd.to_datetime(AT, unit="D", utc=True).tz_convert("Asia/Tokyo"),
+            "lists": [[1]] * COUNT,
+        }
+    )
+    y = 2 * (AT % 7) + 3 * (AT % 2 == 0) + 9 * (AT % 3 == 1) + 4 * (AT % 11) + 5 * AT
+    model = tw.Regressor().fit(frame, y)
+    assert model.coef_[:4] == pytest.approx([2, 3, 4, 5])
+    assert model.predict(frame) == pytest.approx(y)
+
+
 def test_past_the_limit_on_levels_the_common_ones_are_kept():
     level = [f"u{at}" if at % 3 else "ab"[at % 2] for at in range(160_000)]
     result = fitted(

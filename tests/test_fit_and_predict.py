@@ -6,10 +6,12 @@ import os
 import shlex
 import subprocess
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from commands import as_text, fitted, in_empty_folder, predicted, refused, run, write  # noqa: F401
 from sklearn import metrics
@@ -255,6 +257,29 @@ def test_text_stays_text_in_a_spreadsheet_and_in_a_terminal():
     written = predicted("model", path, "--keep", "=k")
     assert written["'=k"] == ["'" + cell for cell in kept[:4]] + kept[4:]
     assert set(written["prediction"]) == {"'=1+1", "'@x\x1b[2J"}
+
+
+def test_kept_columns_of_parquet_are_safe_text_or_refused():
+    fitted(write(LINE), "--target", "y", "--model", "model")
+    columns = {"x": [1], "c": pl.Series(["=1+1"], dtype=pl.Categorical), "d": [timedelta(2)], "list": [[1]]}
+    pl.DataFrame(columns).write_parquet("new")
+    written = predicted("model", "new", "--keep", "c,d")
+    assert (written["c"], written["d"]) == (["'=1+1"], ["P2D"])
+    assert "'list' can't be written" in refused("predict", "model", "new", "--keep", "list")
+
+
+def test_a_model_of_a_matrix_takes_columns_by_position():
+    tw.Regressor().fit([[0, 1], [1, 0], [2, 0], [3, 2]], [3, 2, 4, 12]).save("model")
+    for text in ("5,1\n", "a,b\n5,1\n", "1:5 2:1\n"):
+        assert float(*predicted("model", write(text))["prediction"]) == pytest.approx(13)
+    assert "matrix of 2 columns" in refused("predict", "model", write("5,1,0\n"))
+    assert "row 2" in refused("predict", "model", write("5,1\n4,NA\n"))
+
+
+def test_the_overview_lists_the_commands_and_is_an_error_without_one():
+    assert run("--help")[:2] == (0, run().err) and "predict" in run().err
+    assert run().status == 2
+    assert run("--version").out == f"thalweg {tw.__version__}\n"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import random
 import sys
 import unicodedata
 import zipfile
-from datetime import date, timedelta
+from datetime import date, time, timedelta
 
 import numpy as np
 import polars as pl
@@ -118,6 +118,7 @@ SAVED = {
     "workbook": workbook(rows()),
     "workbook with a cover and a title": workbook([["Sales"], [], *rows(gap="NA")], 2, 1, cover=True),
     "workbook with totals": workbook([*rows(), ["Total", *SUMS], [], ["Source: the land registry"]]),
+    "workbook with a note beside it": workbook([HEAD, [*BODY[0], "", "check this"], *BODY[1:]]),
     "byte-order mark": "\ufeff" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -302,6 +303,14 @@ def test_a_workbook_keeps_every_digit():
     assert fitted(write(workbook(table)), "--target", "y")["coefficients"]["x"] == pytest.approx(
         1 / 1.23456789e-12
     )
+
+
+def test_a_workbooks_times_are_those_of_its_csv():
+    with xlsxwriter.Workbook("times.xlsx", {"default_date_format": "hh:mm"}) as book:
+        sheet = book.add_worksheet()
+        for at, row in enumerate([["t", "y"], *([time(at // 4, at % 4 * 15), at] for at in range(96))]):
+            sheet.write_row(at, 0, row)
+    assert fitted("times.xlsx", "--target", "y")["coefficients"] == {"t": pytest.approx(4)}
 
 
 BROKEN = {

@@ -41,6 +41,9 @@ def predictions(
     for chunk in table.chunks(Request(columns, encoder.categories, kept)):  # type: ignore[arg-type]
         for frame in chunk.frame.iter_slices(max(1, MOST_CELLS // len(model.coef))):
             rows = encoder.encode(frame, chunk.origin)
+            if model.encoder is None and isinstance(rows, np.ndarray) and np.isnan(rows).any():
+                for name, gaps in zip(encoder.inputs, np.isnan(rows).T, strict=True):
+                    Chunk(frame, chunk.origin).refuse(name, gaps, "can't be filled by a model of a matrix")
             unseen += encoder.unseen(rows)
             z = linear_predictor(rows, model.coef, model.intercept)
             output = _output(model, pl.DataFrame({name: frame[KEPT + name] for name in kept}), z)

@@ -22,11 +22,6 @@ def is_text(cells: pl.Series) -> bool:
     return isinstance(cells.dtype, pl.String | pl.Categorical | pl.Enum)
 
 
-def coded(cells: pl.Expr) -> pl.Expr:
-    """Text as codes into its own list of values, which is smaller and quicker to work on."""
-    return cells.cast(pl.Categorical(pl.Categories.random()))
-
-
 def distinct(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
     """A column's different values as text, then a null; and for each cell, the position of its value."""
     if len(cells) <= 64:  # too few for their repeats to matter

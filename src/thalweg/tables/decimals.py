@@ -41,7 +41,8 @@ class DecimalMark:
         """The frame's text with decimal points. Unless `final`, what is ambiguous is left as it is."""
         strings = frame.select(pl.col(pl.String))
         if not strings.is_empty():
-            strings = strings[:, _have(pl.concat(strings), r"[.,]\d", frame.height).any(axis=1).nonzero()[0]]
+            marked = _have(pl.concat(strings), r"[.,]\d", frame.height).any(axis=1)
+            strings = strings[:, np.flatnonzero(marked).tolist()]
         if strings.is_empty():
             return frame
         cells, height = pl.concat(strings), frame.height  # as one series, many columns take few calls

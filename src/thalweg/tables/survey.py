@@ -144,7 +144,7 @@ class Survey:
         if any(column.unsettled for column in tallies.columns):
             tallies = _fold(passes, Tallies.look_again, tallies)
         self.columns: list[Column] = tallies.columns
-        self.rows = tallies.rows
+        self.rows, self.weight = tallies.rows, tallies.weight
         self.copies = tallies.weight if tallies.whole_weights else tallies.rows
 
     def choose(self, column: Column) -> Choice:
@@ -195,6 +195,9 @@ class Survey:
         count = len(levels)
         if count + gaps == 1:
             return None, "left out: constant"
+        filled = column.counts.table()["weight"].sum() / self.weight
+        if column.name.startswith("Unnamed: ") and filled < 0.1 and not column.wanted:
+            return None, "left out: notes beside the table"
         # With weights, or rows that repeat, the count of rows no longer shows up an identifier.
         telling = count >= 5 and (self._numbers_vary or kinds.names_identifier(column.name))
         many = count > max(kinds.FEW, self.copies / 2)

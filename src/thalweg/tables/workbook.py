@@ -26,7 +26,7 @@ def sheet_as_text(content: bytes, sheet: str | None, origin: str) -> tuple[str, 
         raise InputError(f"{origin} can't be read as a workbook: {str(error).splitlines()[0]}") from None
     if words.is_empty():
         raise InputError(f"{origin} is empty")
-    text = pl.DataFrame(list(map(_in_full, words, numbers))).write_csv(include_header=False)
+    text = pl.DataFrame(list(map(_as_saved, words, numbers))).write_csv(include_header=False)
     others = sheet is None and len(book.sheet_names) > 1
     return text, [f"read the sheet {name!r} of {listed(book.sheet_names)}; --sheet chooses another"] * others
 
@@ -36,7 +36,9 @@ def _has_table(book: Any, name: str) -> bool:
     return bool(start.width > 1 and start.height > 1)
 
 
-def _in_full(words: pl.Series, numbers: pl.Series) -> pl.Series:
-    """As text, the library rounds a number to nine decimals."""
+def _as_saved(words: pl.Series, numbers: pl.Series) -> pl.Series:
+    """As text, the library rounds a number to nine decimals, and puts a time of day on the last of 1899."""
+    if not words.str.starts_with("1900-01-01 ").any():  # as a duration past 24 hours would
+        words = words.str.strip_prefix("1899-12-31 ")
     rounded = (words.cast(pl.Float64, strict=False) != numbers).fill_null(False)
     return numbers.cast(pl.String).zip_with(rounded, words)

@@ -2,16 +2,26 @@
 
 import polars as pl
 
+from thalweg.errors import InputError
+from thalweg.tables.cells import is_text
+
 
 def as_csv(frame: pl.DataFrame, header: bool = True) -> str:
-    frame = frame.with_columns(_inert(column) for column in frame if column.dtype == pl.String)
+    frame = pl.DataFrame(list(map(_writable, frame)))
     names = _inert(pl.Series(frame.columns)).to_frame().transpose().write_csv(include_header=False)
     return names * header + frame.write_csv(include_header=False)
 
 
+def _writable(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype == pl.Binary:
+        raise InputError(f"the column {column.name!r} can't be written as CSV: it holds {column.dtype}")
+    if column.dtype == pl.Duration:
+        column = column.dt.to_string()
+    return _inert(column.cast(pl.String)) if is_text(column) else column
+
+
 def _inert(text: pl.Series) -> pl.Series:
     """A spreadsheet would run a cell such as `=1+1`. After an apostrophe, it shows it."""
-    active = text.str.contains(r"^[\t\r]|^\s*(?:[=@＝＠]|[-+－＋]\s*\S)") & ~text.str.contains(
-        r"^\s*[-+][\d.,]+(?:[eE][-+]?\d+)?\s*$"
-    )
+    number = text.str.contains(r"^\s*[-+][\d.,]+(?:[eE][-+]?\d+)?\s*$")
+    active = text.str.contains(r"^[\t\r]|^\s*(?:[=@＝＠]|[-+－＋]\s*\S)") & ~number
     return ("'" + text).zip_with(active, text).alias(text.name) if active.any() else text
