@@ -65,7 +65,9 @@ def learn_schema(checked: LocalParts | RemoteParts, classes: np.ndarray | None =
     from thalweg.tables.encoder import Encoder
     from thalweg.tables.survey import Wishes
 
-    categories = {name: "category" for name, dtype in types[0].items() if dtype in (pl.Categorical, pl.Enum)}
+    categories = {
+        name: "category" for name, dtype in types[0].items() if isinstance(dtype, pl.Categorical | pl.Enum)
+    }
     columns, wishes = list(types[0]), Wishes(categories, keep_numbers=True)
     encoder = Encoder.from_passes(checked.map(_chunk, classes), columns, wishes)
     return Schema(classes=classes, encoder=encoder, columns=columns)
