@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 import warnings
+from itertools import product
 
 import numpy as np
 from common import Ratios, best_time
@@ -56,44 +57,38 @@ def nist():
 
 
 def mgh():
-    """Evaluations are compared where both solve. SciPy runs at its defaults, and with tiny tolerances."""
-    peers = {
-        "BFGS": {"method": "BFGS"},
-        "L-BFGS-B": {"method": "L-BFGS-B"},
-        "BFGS, tight": {"method": "BFGS", "tol": 1e-12},
-        "L-BFGS-B, tight": {"method": "L-BFGS-B", "tol": 1e-15},
-    }
-    print(f"Solved of {len(PROBLEMS)}, and in brackets our evaluations over theirs, as a geometric mean\n")
-    print(f"| Gradient | Rescaled | auto | says converged | {' | '.join(peers)} |")
-    print("|---" * (4 + len(peers)) + "|")
-    totals = {label: [] for label in ("auto", *peers)}
-    for exact in (True, False):
-        for scaling in ("nothing", "f", "x", "both"):
-            calls, confirmed = {label: [] for label in totals}, 0
-            for _, problem, start, minima in mgh_cases(scaling):
-                for label, counts in calls.items():
-                    problem.calls = 0
-                    solver = tw.minimize if label == "auto" else optimize.minimize
-                    f = problem.both if exact else problem.value
-                    run = solver(f, start, jac=exact, **peers.get(label, {}))
-                    solved = is_solved(problem.plain(run.x), problem.plain(start), minima)
-                    counts.append(problem.calls if solved else np.nan)
-                    confirmed += label == "auto" and run.success
-            print(
-                f"| {'exact' if exact else 'differences'} | {scaling} | {_mgh_row(calls, confirmed)} |",
-                flush=True,
-            )
-            for label, counts in calls.items():
-                totals[label] += counts
-    print(f"| all | all | {_mgh_row(totals, '')} |")
+    """SciPy runs at its defaults. Evaluations are compared on the problems that both solve."""
+    print(f"Solved of {len(PROBLEMS)}. In brackets, the geometric mean of our evaluations over theirs:")
+    print("up to the first point that solves the problem, and for the whole run with its verdict.\n")
+    print("| Gradient | Rescaled | auto | BFGS | L-BFGS-B |\n|---|---|---|---|---|")
+    every = []
+    for exact, scaling in product((True, False), ("nothing", "f", "x", "both")):
+        counts = [
+            [_evaluations(method, exact, *case) for method in (tw.minimize, "BFGS", "L-BFGS-B")]
+            for _, *case in mgh_cases(scaling)
+        ]
+        print(f"| {'exact' if exact else 'differences'} | {scaling} | {_mgh_row(counts)} |", flush=True)
+        every += counts
+    print(f"| all | all | {_mgh_row(every)} |")
 
 
-def _mgh_row(calls, confirmed):
-    ours, *peers = map(np.array, calls.values())
-    cells = [
-        f"{np.isfinite(theirs).sum()} ({np.exp(np.nanmean(np.log(ours / theirs))):.2f})" for theirs in peers
-    ]
-    return " | ".join([str(np.isfinite(ours).sum()), str(confirmed), *cells])
+def _evaluations(method, exact, problem, start, minima):
+    """Those to the first solving point and to the end, or NaN if the result doesn't solve the problem."""
+    problem.values, start_value = [], problem.plain(start)
+    run = optimize.minimize(problem.both if exact else problem.value, start, jac=exact, method=method)
+    if not is_solved(problem.plain(run.x), start_value, minima):
+        return np.nan, np.nan
+    solving = (is_solved(value, start_value, minima) for value in problem.values)
+    return next(count for count, solves in enumerate(solving, 1) if solves), len(problem.values)
+
+
+def _mgh_row(counts):
+    ours, *peers = np.array(counts).transpose(1, 0, 2)
+    cells = [str(np.isfinite(ours[:, 0]).sum())]
+    for theirs in peers:
+        first, whole = np.exp(np.nanmean(np.log(ours / theirs), axis=0))
+        cells.append(f"{np.isfinite(theirs[:, 0]).sum()} ({first:.2f}, {whole:.2f})")
+    return " | ".join(cells)
 
 
 def adagrad():

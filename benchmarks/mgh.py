@@ -246,21 +246,19 @@ class Counted:
     """A problem in other units. One evaluation is a value, with its gradient where that is exact."""
 
     def __init__(self, residuals, size, units):
-        self.residuals, self.size, self.units, self.calls = residuals, size, units, 0
+        self.residuals, self.size, self.units, self.values = residuals, size, units, []
 
     def plain(self, x):
         errors = self.residuals(x / self.units)
         return errors @ errors
 
     def value(self, x):
-        self.calls += 1
-        return self.size * self.plain(x)
+        self.values.append(self.plain(x))
+        return self.size * self.values[-1]
 
     def both(self, x):
-        steps = 1e-100j * np.diag(self.units)
-        return self.value(x), self.size * np.array(
-            [self.plain(x + step).imag for step in steps]
-        ) * 1e100 / self.units
+        rises = np.array([self.plain(x + step).imag for step in 1e-100j * np.diag(self.units)])
+        return self.value(x), self.size * rises * 1e100 / self.units
 
 
 def mgh_cases(scaling):
@@ -272,7 +270,5 @@ def mgh_cases(scaling):
 
 
 def is_solved(value, start_value, minima):
-    return any(
-        value - least <= 1e-5 * least if least else value <= 1e-10 * min(1, start_value)
-        for least in minima[:1]
-    ) or any(abs(value - least) <= 1e-5 * least for least in minima[1:])
+    """Within the six published digits of a minimum, or below 1e-10 where that is zero."""
+    return any(abs(value - least) <= (1e-5 * least or 1e-10 * min(1, start_value)) for least in minima)

@@ -195,3 +195,10 @@ def test_noise_that_hides_the_minimum_is_stalled_until_there_is_a_gradient(spoil
     assert run.verdict == "stalled" and re.search(r"noise of about \d.* jac", run.message), run.message
     again = fit(jac=rosen_der)
     assert again.success and again.x == pytest.approx([1, 1], abs=1e-5)
+
+
+@pytest.mark.parametrize("method", ["adagrad", "rmsprop", "adam"])
+@pytest.mark.parametrize("name", ["bowl", "cosh", "squared", "logistic"])
+def test_an_automatic_rate_never_leaps_on_a_convex_problem(name, method):
+    run = PROBLEMS[name](method=method)
+    assert run.success and run.history.loss.max() <= 2 * run.history.loss[0]
