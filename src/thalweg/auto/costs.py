@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thalweg.auto.trades import categories
 from thalweg.blocks.memory import InMemory
 from thalweg.kernels.storage import is_readable
 from thalweg.objectives.hessian import Layout, exclusive_run
@@ -53,6 +54,10 @@ class Costs:
         """Whether a ridge holds most columns firmly enough to vouch for the optimum."""
         ridge = self._objective.penalty.ridge
         return bool(ridge.size) and 2 * np.count_nonzero(ridge > 1e-10) >= len(self._live) - 1
+
+    @cached_property
+    def categories(self) -> list[slice]:
+        return categories(self._objective)
 
     def ladder(self) -> list[Plan]:
         """The estimates to try, the best last. The next is taken up once passes have cost as much."""
@@ -119,8 +124,9 @@ class Costs:
             common[np.argsort(-self._filled[common], kind="stable")[:most]] if len(common) else self._live[:1]
         )
         layout = self.layout(head, np.delete(self._live, np.searchsorted(self._live, head)))
-        every = int(max(1, self._filled[self._live].min() * self._rows / 2000))
-        layout = layout._replace(every=1 if self._objective.blocks.costly or self._objective.blur else every)
+        # The head must be seen well. The tail gives little more than a diagonal, which needs fewer rows.
+        every = int(self._rows * min(self._filled[head].min() / 2000, self._filled[self._live].min() / 100))
+        layout = layout._replace(every=1 if self._objective.blur or every < 3 else every)
         cost = (
             self._rows * (self._gram(layout)[0] + self._loss) / layout.every
             + 100 * len(self._live) * self._outputs

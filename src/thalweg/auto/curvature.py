@@ -6,6 +6,7 @@ import numpy as np
 
 from thalweg.auto.costs import Plan
 from thalweg.auto.inverses import Exact, Rows, Sketch
+from thalweg.auto.trades import Trades
 from thalweg.objectives.hessian import Arrow, arrows, hessian_times, softmax_hessian
 from thalweg.objectives.linear import LinearObjective
 
@@ -18,6 +19,7 @@ class Curvature:
         plan: Plan,
         theta: np.ndarray,
         negligible: float,
+        categories: list[slice],
     ) -> None:
         self.theta = theta
         self.share = sample.weight / objective.weight
@@ -39,6 +41,7 @@ class Curvature:
         self.of_intercepts = diagonal[-outputs:].copy()
         if plan.kind == "sketch":
             self._sketch = Sketch(measured, columns, objective.penalty.ridge, objective.blocks.width)
+            self._trades = Trades(objective, categories) if categories else None
             return
         rounding = 4e-16 * np.abs(np.append(objective.scaling.centre, 0)) * objective.scaling.factor
         for chosen, arrow in zip(groups, measured, strict=True):
@@ -52,7 +55,8 @@ class Curvature:
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         """The gradient divided by the curvature."""
         if self._sketch is not None:
-            solution = self._sketch.solve(gradient)
+            roughly = self._sketch.solve
+            solution = self._trades.solve(gradient, roughly) if self._trades else roughly(gradient)
         else:
             solution = np.zeros(gradient.shape)
             for chosen, inverse in self._parts:

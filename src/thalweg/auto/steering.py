@@ -121,10 +121,11 @@ class QuasiNewton:
         )
         negligible = faint * self.of_intercepts.min() * objective.weight / objective.blocks.rows
         self._measures += 1
+        categories = self._costs.categories if self._plan.kind == "sketch" else []
         while True:
             sample = replace(self.sample, blur=objective.blur) if self.sample else objective
             try:
-                self._curvature = Curvature(objective, sample, self._plan, point.theta, negligible)
+                self._curvature = Curvature(objective, sample, self._plan, point.theta, negligible, categories)
                 break
             except TooFewRows:
                 self._widen(objective)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import uint64
 
 from thalweg.kernels.compiler import kernel
-from thalweg.kernels.storage import entry, span, weight_of
+from thalweg.kernels.storage import add_row, entry, span, weight_of
 
 
 @kernel
@@ -45,6 +45,12 @@ def add_moments(
             squares[j] += weight * away * away
             low[j] = min(low[j], value if value != 0 else np.inf)
             high[j] = max(high[j], value if value != 0 else -np.inf)
+
+
+@kernel
+def add_columns(block: Any, totals: Any) -> None:
+    for i in range(uint64(block.target.size)):
+        add_row(block.rows, i, weight_of(block, i), totals, totals[:0])
 
 
 @kernel

@@ -7,7 +7,7 @@ from numpy import uint64
 
 from thalweg.blocks.rows import Block, shape, stored
 from thalweg.kernels.compiler import kernel
-from thalweg.kernels.storage import TILE_ENTRIES, bare, entry, offset_of, span, tiles, weight_of
+from thalweg.kernels.storage import TILE_ENTRIES, add_row, bare, dot, entry, offset_of, span, tiles, weight_of
 from thalweg.kernels.terms import WIDER, LossCode, add_terms, run_terms
 
 RUN_ENTRIES = 12_000  # stay in cache between the predictions and the gradient
@@ -76,6 +76,9 @@ def times(rows: Any, weights: np.ndarray, shift: np.ndarray) -> np.ndarray:
     if isinstance(rows, np.ndarray):
         product = (rows - shift if shift.size else rows) @ weights[:-1]
         product += weights[-1]
+    elif weights.shape[1] == 1:
+        product = np.empty((shape(rows)[0], 1))
+        _dots(rows, weights.ravel(), shift, product.ravel())
     else:
         product = np.empty((shape(rows)[0], weights.shape[1]))
         _times(rows, np.ascontiguousarray(weights), shift, product)
@@ -108,11 +111,7 @@ def _fused(
         for i in range(start, end):
             z = 0.0
             if weight_of(block, i):
-                first, last = span(rows, i)
-                for k in range(first, last):
-                    column, value = entry(rows, i, k, shift)
-                    z += value * weights[column]
-                z += weights[-1] + offset_of(block, i)
+                z = dot(rows, i, weights, shift) + weights[-1] + offset_of(block, i)
             terms[0, i - start] = z
         run_terms(loss, block.target[start:end], block.weight[start:end], terms, sums)
         for i in range(start, end if curvature.size else start):
@@ -122,12 +121,15 @@ def _fused(
             slope = weight_of(block, i) * terms[2, i - start]
             if slope != 0:
                 slopes += slope
-                first, last = span(rows, i)
-                for k in range(first, last):
-                    column, value = entry(rows, i, k, shift)
-                    gradient[column] += slope * value
+                add_row(rows, i, slope, gradient, shift)
         if gradient.size:
             gradient[-1] += slopes
+
+
+@kernel
+def _dots(rows: Any, weights: Any, shift: Any, product: Any) -> None:
+    for i in range(uint64(product.size)):
+        product[i] = dot(rows, i, weights, shift) + weights[-1]
 
 
 @kernel

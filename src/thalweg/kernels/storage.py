@@ -115,7 +115,23 @@ def prefetch_row(matrix: Any, i: Any) -> None:
     _prefetch_run(matrix, np.int64(i) * matrix.shape[1], (np.int64(i) + 1) * matrix.shape[1])
 
 
-class _Dense:
+class _Layout:
+    def dot(rows: Any, i: Any, weights: Any, shift: Any) -> Any:
+        total = 0.0
+        first, last = span(rows, i)
+        for k in range(first, last):
+            column, value = entry(rows, i, k, shift)
+            total += value * weights[column]
+        return total
+
+    def add_row(rows: Any, i: Any, amount: Any, totals: Any, shift: Any) -> None:
+        first, last = span(rows, i)
+        for k in range(first, last):
+            column, value = entry(rows, i, k, shift)
+            totals[column] += amount * value
+
+
+class _Dense(_Layout):
     def span(rows: Any, i: Any) -> Any:
         return uint64(0), uint64(rows.shape[1])
 
@@ -130,7 +146,7 @@ class _Dense:
         pass
 
 
-class _Csr:
+class _Csr(_Layout):
     def span(rows: Any, i: Any) -> Any:
         return uint64(rows.starts[i]), uint64(rows.starts[i + uint64(1)])
 
@@ -159,6 +175,22 @@ class _Coded:
         code = rows.codes[i, k - numbers]
         return uint64(max(code, 0)), 1.0 if code >= 0 else 0.0
 
+    # Going through `entry` would keep the loop over the numbers from being vectorised.
+    def dot(rows: Any, i: Any, weights: Any, shift: Any) -> Any:
+        total = dot(rows.numbers, i, weights, shift)
+        for k in range(uint64(rows.codes.shape[1])):
+            code = _opaque(rows.codes[i, k])
+            if code >= 0:
+                total += weights[uint64(code)]
+        return total
+
+    def add_row(rows: Any, i: Any, amount: Any, totals: Any, shift: Any) -> None:
+        add_row(rows.numbers, i, amount, totals, shift)
+        for k in range(uint64(rows.codes.shape[1])):
+            code = _opaque(rows.codes[i, k])
+            if code >= 0:
+                totals[uint64(code)] += amount
+
     def fetch(rows: Any, i: Any, skipped: Any) -> None:
         fetch(rows.numbers, i, skipped)
         fetch(rows.codes, i, skipped)
@@ -181,6 +213,9 @@ def _by_layout(name: str) -> Any:
 span = _by_layout("span")
 entry = _by_layout("entry")
 """A stored entry's column and value, less the column's `shift`. A value of 0 means no entry."""
+dot = _by_layout("dot")
+add_row = _by_layout("add_row")
+"""Add an amount of a row to the totals."""
 fetch = _by_layout("fetch")
 """Start loading a stretch of a row that will be needed soon, after the entries that are `skipped`."""
 locate = _by_layout("locate")

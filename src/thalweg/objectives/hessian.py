@@ -1,12 +1,12 @@
 """Passes that measure a linear model's curvature. Results are in the scaled variables, ridge included."""
 
 from functools import reduce
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from thalweg.blocks.rows import Block
+from thalweg.blocks.source import sample_of
 from thalweg.kernels import passes
 from thalweg.kernels.columns import mark_neighbours, squared_lengths
 from thalweg.kernels.gram import add_pairs, expand
@@ -24,7 +24,7 @@ class Layout(NamedTuple):
     by_pairs: bool
     """Whether to multiply out each row's non-zero entries, which beats BLAS where they are few."""
     every: int = 1
-    """Above 1, a rough measure: only one short run of rows in so many is looked at."""
+    """Above 1, a rough measure: only one row in so many is looked at."""
 
 
 class Arrow(NamedTuple):
@@ -88,8 +88,9 @@ def _arrows(block: Block, at: _At, place: np.ndarray, layout: Layout, negligible
         sums = _moments(block, at).take(layout.columns, axis=1).transpose(0, 2, 1)
         return sums[0, ..., None].copy(), sums[1].copy()
     scratch = np.empty(head + 1, np.int32), np.empty(head + 1)
-    for tile in islice(tiles(block, 1 << (13 if layout.every == 1 else 8)), 0, None, layout.every):
-        curvature = at.own_curvatures(tile) * layout.every
+    seen = sample_of(block, 1 / layout.every)[0] if layout.every > 1 else block
+    for tile in tiles(seen, 1 << 13):
+        curvature = at.own_curvatures(tile) * (len(block.target) / len(seen.target))
         curvature[curvature < negligible] = 0
         for output, factor in enumerate(np.ascontiguousarray(curvature.T)):
             if layout.by_pairs:
@@ -215,12 +216,15 @@ def _steepest_row(block: Block, at: _At, scaling: Scaling) -> float:
 
 def exclusive_run(objective: LinearObjective) -> slice:
     """The longest run of columns of which no row has two, such as the levels of one category."""
-    # A run that ends at column j must start after `barrier[j]`.
-    barrier = np.maximum.accumulate(
-        reduce(np.maximum, objective.blocks.map(_neighbours, objective.blocks.width))
-    )
+    barrier = barriers(objective)
     last = int((np.arange(len(barrier)) - barrier).argmax())
     return slice(min(int(barrier[last]), last) + 1, last + 1)
+
+
+def barriers(objective: LinearObjective) -> np.ndarray:
+    """A run of columns of which no row has two, and which ends at column j, starts after `barriers[j]`."""
+    neighbours = objective.blocks.map(_neighbours, objective.blocks.width)
+    return np.maximum.accumulate(reduce(np.maximum, neighbours))
 
 
 def _neighbours(block: Block, width: int) -> np.ndarray:

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from thalweg.blocks.rows import Block, densify, take
-from thalweg.kernels.columns import add_moments
+from thalweg.blocks.rows import Block, Coded, densify, take
+from thalweg.kernels.columns import add_columns, add_moments
 from thalweg.kernels.storage import tiles
 
 
@@ -99,6 +99,14 @@ def summarise(block: Block, width: int, classes: int, ties: bool) -> Summary:
     filled, sums, squares = np.zeros((3, width))
     low, high = np.full(width, np.inf), np.full(width, -np.inf)
     at_low, at_high = np.zeros((2, width if ties else 0))
+    if isinstance(rows := block.rows, Coded):  # a level's entries are all 1, so it is enough to count them
+        block, levels = block._replace(rows=rows.numbers), slice(rows.numbers.shape[1], None)
+        for tile in tiles(Block(rows._replace(numbers=rows.numbers[:, :0]), *block[1:])):
+            add_columns(tile, filled)
+        origin[levels] = filled[levels] > 0
+        low[filled > 0] = high[filled > 0] = 1
+        if ties:
+            at_low[levels] = at_high[levels] = filled[levels]
     for tile in tiles(block):
         add_moments(tile, origin, filled, sums, squares, low, high, at_low, at_high)
     if classes:
