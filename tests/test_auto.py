@@ -6,10 +6,16 @@ import pytest
 import scipy.sparse as sp
 from optima import Problem, random_problem
 from reference import coded, fit, target_for
-from sklearn.linear_model import ElasticNet, Ridge
+from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge
+from sklearn.metrics import log_loss
 
 from thalweg.auto.quadratic import minimise_quadratic
+from thalweg.blocks.disk import OnDisk
+from thalweg.blocks.rows import Block, as_rows
+from thalweg.blocks.scratch import Scratch
 from thalweg.kernels import elementary, losses  # noqa: F401 (compiles exp and log)
+from thalweg.model.fit import fit_linear
+from thalweg.model.options import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -188,3 +194,22 @@ def test_the_kernels_exp_and_log_are_right_to_rounding():
         # Rounding x itself already changes exp(x) by 1e-16 times x.
         assert np.isclose(exps, np.exp(x), 1e-16 * np.fmin(4 + abs(x), 700), 0, equal_nan=True).all()
         np.testing.assert_allclose(logs[ordinary], np.log(x[ordinary]), rtol=1e-15)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_large_categories_take_few_steps(classes):
+    rng, rows, levels = np.random.default_rng(0), 60_000, 1200
+    codes = rng.integers(levels, size=(rows, 3)) + levels * np.arange(3)
+    one_hot = sp.csr_array((np.ones(codes.size), codes.ravel(), np.arange(rows + 1) * 3))
+    # The two flags add up to one a row on average, but they overlap, so they are no category.
+    flags = np.column_stack([np.arange(rows) % 2, np.arange(rows) // 2 % 2])
+    X = sp.hstack([flags, 2.5 * one_hot], format="csr")
+    y = target_for("logistic", X @ rng.normal(0, 0.2, X.shape[1]), rng, classes)
+    with Scratch() as scratch:
+        disk = OnDisk(scratch)
+        disk.append(Block(as_rows(X), y))
+        result = fit_linear(disk, Options("logistic", alpha=1 / rows), classes)
+    peer = LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y)
+    reached = log_loss(y, peer.predict_proba(X)) + (peer.coef_**2).sum() / (2 * rows)
+    assert result.run.success and result.run.fun == pytest.approx(reached, rel=1e-6)
+    assert "sketch" in result.run.method and result.run.nit <= 15

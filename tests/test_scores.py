@@ -6,7 +6,7 @@ from sklearn import metrics
 from thalweg.blocks.memory import InMemory
 from thalweg.blocks.rows import Block
 from thalweg.model.model import Model
-from thalweg.model.scores import EXACT_RANKS, Scores, score, score_block
+from thalweg.model.scores import EXACT_RANKS, Scores, score_block
 
 random = np.random.default_rng(0)
 weight = random.integers(0, 4, 500) / 2
@@ -16,16 +16,15 @@ amount = np.exp(z[:, 0] + random.normal(size=500))
 
 def model(loss, shape=0.0, classes=None):
     ending = "converged", "", "newton", 0.0, 1
-    return Model(
-        loss, shape, np.ones((1, 1)), np.zeros(1), 0.0, *ending, {}, classes=classes and np.arange(classes)
-    )
+    outputs = classes if classes and classes > 2 else 1
+    as_they_are = np.eye(outputs), np.zeros(outputs)
+    return Model(loss, shape, *as_they_are, 0.0, *ending, {}, classes=classes and np.arange(classes))
 
 
 def in_chunks(model, target, z, weight=None, size=70):
     total = Scores()
     for first in range(0, len(z), size):
-        rows = slice(first, first + size)
-        total += score(model, target[rows].astype(float), z[rows], None if weight is None else weight[rows])
+        total += score_block(Block(z, target.astype(float), weight).part(slice(first, first + size)), model)
     return total
 
 
@@ -88,7 +87,7 @@ def test_auc_of_many_sorted_rows_is_close_in_bounded_memory():
 
 def test_undefined_scores_are_none():
     assert in_chunks(model("squared"), np.full(500, 0.1), z[:, :1]).metrics()["r2"] is None
-    assert in_chunks(model("gamma"), amount * 0, z[:, :1]).metrics()["deviance"] is None
+    assert in_chunks(model("poisson"), amount, 1e4 * z[:, :1]).metrics()["deviance"] is None
     assert in_chunks(model("logistic", classes=2), np.ones(500), z[:, :1]).metrics()["auc"] is None
     assert in_chunks(model("squared"), amount, z[:, :1], weight * 0).metrics() == {}
 

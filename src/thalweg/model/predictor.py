@@ -61,13 +61,3 @@ def refuse_found(
                 f"{repr(names[column]) if names else column} (counting from 0). Fill it in, or drop the row"
             )
         before += count
-
-
-def mean_loss(loss: str, shape: float, target: np.ndarray, z: np.ndarray, weight: np.ndarray | None) -> float:
-    from thalweg.kernels.passes import total_losses
-    from thalweg.kernels.storage import tiles
-    from thalweg.kernels.terms import LossCode
-
-    (tile,) = tiles(Block(np.empty((len(z), 0)), target, weight))
-    (total,) = total_losses(tile, LossCode.of(loss, shape), np.array(z[:, None], float, order="C"))
-    return float(total / (len(z) if weight is None else weight.sum()))

@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from thalweg.blocks.rows import Block
+from thalweg.kernels.passes import losses
+from thalweg.kernels.storage import NOTHING
+from thalweg.kernels.terms import LossCode
 from thalweg.model.model import Model, likeliest
-from thalweg.model.predictor import linear_predictor, mean_loss
+from thalweg.model.predictor import linear_predictor
 
 LOSS_SCORES = {  # the score's name, and its multiple of the mean loss
     "huber": ("huber", 1),
@@ -80,11 +83,7 @@ class Scores:
 def score_block(block: Block, model: Model) -> Scores:
     """The scores of a block's rows: `blocks.total(score_block, model).metrics()` scores a whole source."""
     z = linear_predictor(block.rows, model.coef, model.intercept, block.offset)
-    return score(model, block.target, z, block.weight)
-
-
-def score(model: Model, target: np.ndarray, z: np.ndarray, weight: np.ndarray | None = None) -> Scores:
-    """The scores of linear predictions `z`, rows by outputs. Classes are positions, as in a Block."""
+    target, weight = block.target, block.weight
     if weight is not None and not weight.all():
         target, z, weight = target[weight > 0], z[weight > 0], weight[weight > 0]
     if not len(target):
@@ -98,7 +97,9 @@ def score(model: Model, target: np.ndarray, z: np.ndarray, weight: np.ndarray | 
             scores.ranks = tuple(_ranks(z[:, 0], weight, target == label) for label in (0, 1))
     if model.loss in LOSS_SCORES:
         name, multiple = LOSS_SCORES[model.loss]
-        scores.means[name] = multiple * mean_loss(model.loss, model.shape, target, z, weight)
+        weights = np.vstack([model.coef.T, model.intercept])[:, None]
+        (total,) = losses(block, LossCode.of(model.loss, model.shape), weights, NOTHING)
+        scores.means[name] = multiple * float(total) / scores.weight
     return scores
 
 
