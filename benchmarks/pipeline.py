@@ -1,11 +1,14 @@
 """The careful pandas and scikit-learn script that `thalweg fit` replaces: impute, one-hot, scale, fit.
 
-`python pipeline.py FILE 'RECIPE AS JSON'` runs it as a process of its own.
+`python pipeline.py FILE 'RECIPE AS JSON'` runs it as a process of its own. A third argument saves
+the pipeline there, or, if that file exists, writes its predictions instead.
 """
 
 import json
 import sys
+from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -57,5 +60,11 @@ def fit(inputs, target, weight, recipe):
 if __name__ == "__main__":
     recipe = json.loads(sys.argv[2])
     inputs, target, weight = read(sys.argv[1], recipe)
-    known = target.notna()
-    print(fit(inputs, target, weight, recipe).score(inputs[known], target[known]))
+    saved = Path(sys.argv[3]) if sys.argv[3:] else None
+    if saved and saved.exists():
+        pd.DataFrame({"prediction": joblib.load(saved).predict(inputs)}).to_csv(sys.stdout, index=False)
+    else:
+        model, known = fit(inputs, target, weight, recipe), target.notna()
+        print(model.score(inputs[known], target[known]))
+        if saved:
+            joblib.dump(model, saved)

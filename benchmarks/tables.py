@@ -2,6 +2,7 @@
 
 python benchmarks/tables.py scores [NAME...]    held-out scores on the same split of each public file
 python benchmarks/tables.py speed [NAME...]     time and peak memory of the two whole processes
+python benchmarks/tables.py predict [ROWS...]   the same for `thalweg predict` and the saved pipeline
 """
 
 import contextlib
@@ -16,6 +17,7 @@ from pathlib import Path
 
 from common import DATA, Ratios
 
+PIPELINE = Path(__file__).with_name("pipeline.py")
 SEMICOLONS = {"sep": ";"}
 # For each file: our options, and the recipe that the pipeline needs.
 FILES = {
@@ -152,18 +154,15 @@ def scores(names):
 
 
 def whole_process(command, repeats=3):
-    """The shortest time in seconds, the peak memory in MB, and what the command printed."""
+    """The shortest time in seconds, and the peak memory in MB."""
     times = []
     for _ in range(repeats):
         began = time.perf_counter()
-        with subprocess.Popen(
-            [sys.executable, *map(str, command)], stdout=subprocess.PIPE, text=True
-        ) as process:
-            printed = process.stdout.read()
+        with subprocess.Popen([sys.executable, *map(str, command)], stdout=subprocess.DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)
         times.append(time.perf_counter() - began)
         assert status == 0, f"{command} failed"
-    return min(times), usage.ru_maxrss / 1024, printed
+    return min(times), usage.ru_maxrss / 1024
 
 
 def write_made_up(path, rows):
@@ -189,24 +188,41 @@ def write_made_up(path, rows):
     frame.write_csv(path)
 
 
+def side_by_side(ratios, problem, our_words, their_words):
+    ours, our_peak = whole_process(["-m", "thalweg", *our_words])
+    theirs, their_peak = whole_process([PIPELINE, *their_words], 2)
+    ratios.add(problem, ours, "pandas, scikit-learn", theirs, f"{our_peak:.0f} MB against {their_peak:.0f}")
+
+
+def made_up(folder, rows):
+    path = Path(folder, "made_up.csv")
+    # A child starts with its parent's peak memory, so the parent must stay small.
+    whole_process([__file__, "write", path, rows], repeats=1)
+    return path
+
+
+def predict(sizes):
+    ratios, recipe = Ratios(), json.dumps({"target": "y"})
+    with tempfile.TemporaryDirectory() as folder:
+        path, ours, theirs = made_up(folder, 5000), Path(folder, "ours"), Path(folder, "theirs")
+        whole_process(["-m", "thalweg", "fit", path, "--target", "y", "--model", ours], repeats=1)
+        whole_process([PIPELINE, path, recipe, theirs], repeats=1)
+        for rows in sizes or [1, 1_000_000]:
+            path = made_up(folder, rows)
+            side_by_side(ratios, f"predict {int(rows):,}", ["predict", ours, path], [path, recipe, theirs])
+    ratios.finish()
+
+
 def speed(names):
     ratios = Ratios()
     with tempfile.TemporaryDirectory() as folder:
         for name in names or ["500", "250000", "flights.csv.gz", "freMTPL2freq.csv.gz"]:
             if name.isdigit():
-                path, options, recipe = Path(folder, "made_up.csv"), ["--target", "y"], {"target": "y"}
-                # A child starts with its parent's peak memory, so the parent must stay small.
-                whole_process([__file__, "write", path, name], repeats=1)
+                path, options, recipe = made_up(folder, name), ["--target", "y"], {"target": "y"}
             else:
                 path, (options, recipe) = DATA / "tables" / name, case(name)
-            ours, our_peak, _ = whole_process(["-m", "thalweg", "fit", path, *options])
-            theirs, their_peak, _ = whole_process(
-                [Path(__file__).with_name("pipeline.py"), path, json.dumps(recipe)], 2
-            )
             problem = f"{int(name):,} rows" if name.isdigit() else name
-            ratios.add(
-                problem, ours, "pandas, scikit-learn", theirs, f"{our_peak:.0f} MB against {their_peak:.0f}"
-            )
+            side_by_side(ratios, problem, ["fit", path, *options], [path, json.dumps(recipe)])
     ratios.finish()
 
 
@@ -215,4 +231,4 @@ if __name__ == "__main__":
     if mode == "write":
         write_made_up(names[0], int(names[1]))
     else:
-        {"scores": scores, "speed": speed}[mode](names)
+        {"scores": scores, "speed": speed, "predict": predict}[mode](names)

@@ -273,6 +273,8 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(text, option, slopes
         ("x;y\n972;1.944\n1.360;2.720\n2.001;4.002\n", "--target y", "x"),
         ("x,NetPay\n1,2\n2,4\n3,6\n", "--target net_pay", "x"),
         ("x,y\n1,2\n9,(200)\n2,4\n9,−200.0\n3,6\n", "--target y --na -200", "x"),
+        ("0,1,2\n1,1,4\n2,1,6\n", "--target last", "column_1"),
+        ("0,1,2\n0.5,7,1\n1,7,2\n2,7,4\n", "--target last", "0"),
         ("x:y\n1:2\n2:4\n3:6\n", "--target y --separator :", "x"),
         ("p,q\n7,7\nx,y\n1,2\n2,4\n3,6\n", "--target y --skip 2", "x"),
         ("t,x,y\nb,,\na,1,2\nb,2,4\na,3,6\n", "--target y --columns x", "x"),

@@ -2,7 +2,8 @@
 
 Reading, from bytes to chunks of rows (`files.Table` is the way in):
     content     decompresses and decodes
-    layout      finds a text table's separator and header; `footer` and `decimals` find the rest
+    layout      finds a text table's separator in its first `records`, and its `header`
+    footer, decimals    what ends a text table, and its decimal mark
     delimited, workbook, parquet, libsvm    one format each, behind `reading.Reader`
     frames      a pandas frame instead of a file
 

@@ -17,8 +17,9 @@ from typing import IO, Any
 
 from thalweg.blocks.scratch import default_folder
 from thalweg.errors import InputError
-from thalweg.tables.layout import LINES, LONGEST_LINE
+from thalweg.tables.layout import LINES
 from thalweg.tables.reading import ReadOptions
+from thalweg.tables.records import LONGEST_LINE
 
 
 class Content:

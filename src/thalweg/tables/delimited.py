@@ -17,8 +17,9 @@ from thalweg.tables.cells import GAPS_AMONG_NUMBERS
 from thalweg.tables.chunk import KEPT, ROW, ahead
 from thalweg.tables.decimals import DecimalMark
 from thalweg.tables.footer import ends_in_sums, without_footer
-from thalweg.tables.layout import RULE, SPACES, find_layout
+from thalweg.tables.layout import find_layout
 from thalweg.tables.reading import ReadOptions, Request
+from thalweg.tables.records import RULE, SPACES
 
 Pieces = Callable[[int], Iterator[str]]
 """Gives a file's text in whole lines, from the line at this position on."""
@@ -70,7 +71,8 @@ class Delimited:
         return text
 
     def _note(self, note: str) -> None:
-        self.notes += [note] * (note not in self.notes)  # a file may be read twice
+        if note not in self.notes:  # a file may be read twice
+            self.notes.append(note)
 
     def _parse(self, text: str, row: int, request: Request) -> tuple[pl.DataFrame, int]:
         """The rows that aren't empty, and the count of all of them."""

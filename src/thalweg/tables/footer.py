@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from thalweg.tables.chunk import ROW
-from thalweg.tables.layout import RULE, cells_of
+from thalweg.tables.records import RULE, records_of
 
 _NOTE = re.compile(r"#|\*|```|\x1a|\(\d+ rows?\b|(sources?|notes?|quelle|fuente)\b", re.I)
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|合计|总计):?", re.I)
@@ -19,7 +19,7 @@ def without_footer(text: str, separator: str, width: int) -> tuple[str, list[str
     while end and width > 1:
         start = text.rfind("\n", 0, end - 1) + 1
         line = text[start:end].strip("\n")
-        cells = cells_of(line, separator)
+        cells = next((record.cells for record in records_of([line], separator)), [])
         words = [cell for cell in cells if cell]
         if words and not RULE.fullmatch(line[:1000]):
             alone = len(cells) != width if separator == " " else len(words) == 1

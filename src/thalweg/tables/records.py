@@ -1,0 +1,41 @@
+"""A few lines of text as cells, to judge a table's layout by."""
+
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+LONGEST_LINE = 1 << 26
+# In aligned text, what parts two cells: any spaces, or else two or more, where cells have spaces in them.
+SPACES = {" ": r"[ \t]+", "\x1e": r"[ \t]{2,}|\t"}
+_FIGURES = re.compile(
+    r"[-+−($€£]{0,2}[.,]?\d[-+\d.,:/ '’%)\u00a0\u202f]*(?:[eE][-+]?\d+|T[-+\d:.Z]+| ?[$€£])?"
+)
+RULE = re.compile(r"[-=+|: \t]*[-=]{2}[-=+][-=+|: \t]*")
+csv.field_size_limit(LONGEST_LINE)
+
+
+class Record(NamedTuple):
+    cells: list[str]
+    first_line: int
+    next_line: int
+
+
+def records_of(lines: list[str], separator: str) -> Iterator[Record]:
+    """The records that have something in them."""
+    spaces = SPACES.get(separator)
+    spaced = (re.sub(spaces, separator, line.strip(" \t")) if spaces else line for line in lines)
+    reader = csv.reader((line + "\n" for line in spaced), delimiter=separator, skipinitialspace=True)
+    first = 0
+    with suppress(csv.Error):
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if (any(cells) or lines[first] == '""') and not RULE.fullmatch(lines[first][:1000]):
+                yield Record(cells, first, reader.line_num)
+            first = reader.line_num
+
+
+def is_figure(cell: str) -> bool:
+    """Whether a cell looks like a number, a date or a time, and so not like a name."""
+    return len(cell) < 100 and bool(_FIGURES.fullmatch(cell.strip()))
