@@ -1,9 +1,6 @@
 """Rows that don't fit in memory: written once to a scratch file, then mapped a block at a time."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +9,7 @@ from thalweg.blocks.memory import split
 from thalweg.blocks.rows import Block, Coded, Csr, join, shape, stored
 from thalweg.blocks.scratch import Place, Scratch
 from thalweg.blocks.source import Blocks, Result
+from thalweg.blocks.threads import in_order
 
 MOST_BLOCK_BYTES = 32 << 20
 STRATA = 64  # a shuffled block has rows from this many parts of the file
@@ -63,23 +61,12 @@ class OnDisk(Blocks):
             self._waiting_bytes += size
 
     def map(self, function: Callable[..., Result], *arguments: Any) -> Iterable[Result]:
-        def work(segment: _Segment) -> Result:
-            return function(self._read(segment), *arguments)
-
-        # One block more than there are threads is always on its way, so that none of them waits.
-        with ThreadPoolExecutor(self.threads) as pool:
-            coming: deque[Future[Result]] = deque()
-            for segment in self._in_order():
-                coming.append(pool.submit(copy_context().run, work, segment))
-                if len(coming) > self.threads:
-                    yield coming.popleft().result()
-            while coming:
-                yield coming.popleft().result()
+        return in_order(lambda each: function(self._read(each), *arguments), self._fetched(), self.threads)
 
     def visit(self, shuffler: np.random.Generator | None = None) -> Iterator[Block]:
         self._flush()
         if shuffler is None or len(self._segments) == 1:
-            yield from map(self._read, self._in_order())
+            yield from map(self._read, self._fetched())
             return
         # The file may be sorted by its label, so each block takes one piece from every stratum of it.
         pieces = np.arange(STRATA * len(self._segments)).reshape(STRATA, -1)
@@ -88,7 +75,7 @@ class OnDisk(Blocks):
             if len(block.target):
                 yield block
 
-    def _in_order(self) -> Iterator[_Segment]:
+    def _fetched(self) -> Iterator[_Segment]:
         self._flush()
         for position, segment in enumerate(self._segments):
             for following in self._segments[position + 1 : position + 2]:

@@ -2,9 +2,11 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -26,6 +28,18 @@ def in_threads(function: Callable[[Any], Result], items: Sequence[Any]) -> list[
     """`function` of every item at once. The calling thread takes the first."""
     others = [_pool().submit(function, item) for item in items[1:]]
     return [function(items[0]), *(other.result() for other in others)]
+
+
+def in_order(function: Callable[[Any], Result], items: Iterable[Any], threads: int) -> Iterator[Result]:
+    """`function` of each item of a stream. One more than `threads` is on its way, so that none waits."""
+    with ThreadPoolExecutor(threads) as pool:
+        coming: deque[Future[Result]] = deque()
+        for item in items:
+            coming.append(pool.submit(copy_context().run, function, item))
+            if len(coming) > threads:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
 
 
 @cache

@@ -10,6 +10,7 @@ import numpy as np
 from thalweg.blocks.rows import Block
 from thalweg.blocks.scratch import Scratch
 from thalweg.blocks.source import Blocks
+from thalweg.blocks.threads import in_order
 from thalweg.errors import InputError
 from thalweg.kernels.losses import LOSSES
 from thalweg.model.holdout import Holdout
@@ -29,6 +30,7 @@ from thalweg.tables.spool import Spool
 from thalweg.tables.tally import Different
 
 MOST_COEFFICIENTS = 1 << 27
+MOST_ENCODING = 3  # chunks at once: more would not fit in `memory`
 Watch = Callable[[str, int, float | None], None]
 """Is told the phase, the rows that it has done, and the share of it that they are."""
 
@@ -220,8 +222,9 @@ class _Loader:
             )
 
     def encode(self, encoder: Encoder, train: Store, test: Store) -> None:
-        parts = ahead(self._parts(self.spool.drain(), self.dropped))
-        for block, held in ahead((self._block(encoder, *rows), held) for rows, held in parts if len(rows[1])):
+        parts = (part for part in self._parts(self.spool.drain(), self.dropped) if len(part[0][1]))
+        threads = min(self.job.threads, MOST_ENCODING)
+        for block, held in in_order(lambda part: (self._block(encoder, *part[0]), part[1]), parts, threads):
             (test if held else train).append(block)
             self.watch("encoding", train.rows + test.rows, (train.rows + test.rows) / self.spool.rows)
         if self.job.holdout and not test.rows:
