@@ -207,7 +207,7 @@ def predict(sizes):
         path, ours, theirs = made_up(folder, 5000), Path(folder, "ours"), Path(folder, "theirs")
         whole_process(["-m", "thalweg", "fit", path, "--target", "y", "--model", ours], repeats=1)
         whole_process([PIPELINE, path, recipe, theirs], repeats=1)
-        for rows in sizes or [1, 1_000_000]:
+        for rows in sizes or [10, 1_000_000]:
             path = made_up(folder, rows)
             side_by_side(ratios, f"predict {int(rows):,}", ["predict", ours, path], [path, recipe, theirs])
     ratios.finish()
