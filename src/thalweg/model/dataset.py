@@ -128,9 +128,9 @@ class _Loader:
     def _read(self, text: list[str]) -> None:
         self.spool = Spool(self.job.memory // 4, self.scratch)
         self.outcomes = Spool(self.job.memory // 16, self.scratch)
-        for chunk in self.table.chunks(Request([*self.inputs, *self.outcome.columns], text)):
-            self.spool.append(chunk)
-            self.outcomes.append(chunk._replace(frame=chunk.frame[[ROW, *self.outcome.columns]]))
+        chunks = self.spool.filled(self.table.chunks(Request([*self.inputs, *self.outcome.columns], text)))
+        narrow = (chunk._replace(frame=chunk.frame[[ROW, *self.outcome.columns]]) for chunk in chunks)
+        for _ in self.outcomes.filled(narrow):
             self.watch("reading", self.spool.rows, self.table.share_read)
 
     def _parts(

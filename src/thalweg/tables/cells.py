@@ -28,10 +28,15 @@ def distinct(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
         return pl.concat([spelled(cells), _NULL]), np.arange(len(cells))
     if not isinstance(cells.dtype, pl.Categorical | pl.Enum):
         cells = spelled(cells).cast(pl.Categorical(pl.Categories.random()))
-    known = cells.dtype.categories  # type: ignore[attr-defined]
-    values = known if isinstance(known, pl.Series) else known.to_series()
-    positions = cells.to_physical().cast(pl.UInt32).fill_null(len(values)).to_numpy()
-    return pl.concat([values, _NULL]), positions
+    codes = cells.to_physical()
+    count = int(codes.max() or 0) + 1  # type: ignore[arg-type]
+    positions = (codes.cast(pl.UInt32).fill_null(count) if cells.has_nulls() else codes).to_numpy()
+    if isinstance(cells.dtype, pl.Enum):
+        return pl.concat([cells.dtype.categories[:count], _NULL]), positions
+    # Polars would list the categories one by one. A code that no cell has gets the first cell's value.
+    rows = np.zeros(count + 1, np.uint32)
+    rows[positions] = np.arange(len(cells), dtype=np.uint32)
+    return pl.concat([cells.gather(rows[:-1]).cast(pl.String), _NULL]), positions
 
 
 def spelled(cells: pl.Series) -> pl.Series:

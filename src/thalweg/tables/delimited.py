@@ -112,6 +112,8 @@ class Delimited:
     def _has_full_rows(self, frame: pl.DataFrame, piece: bytes, quoted: bool) -> bool:
         """Whether no row is short or empty. Such a row has nothing in the last column."""
         last = frame[self.names[-1]]
+        if last.dtype == pl.String and not last.has_nulls() and str(last.min()) >= "!":
+            return True
         blank = last.str.strip_chars().fill_null("") == "" if last.dtype == pl.String else last.is_null()
         if len(self.names) == 1 or not blank.any():
             return True

@@ -143,7 +143,7 @@ class Category(Feature):
 
     def encode(self, chunk: Chunk) -> list[np.ndarray]:
         text, positions = cells.distinct(chunk.frame[self.column])
-        return [self.positions(text)[positions]]
+        return [self.positions(text).take(positions)]
 
     def positions(self, text: pl.Series) -> np.ndarray:
         """Each value's level, or -1."""

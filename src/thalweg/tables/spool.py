@@ -3,12 +3,15 @@
 import io
 from collections import deque
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from typing import Any
 
 import polars as pl
 
 from thalweg.blocks.scratch import Place, Scratch
 from thalweg.tables import cells
-from thalweg.tables.chunk import Chunk
+from thalweg.tables.chunk import Chunk, Chunks, ahead
 
 MOST_JOINED_BYTES = 24 << 20
 MOST_WORDS = (1 << 16) - 1
@@ -23,15 +26,19 @@ class Spool:
         self._joined_bytes = min(MOST_JOINED_BYTES, memory // 4)
         self._waiting: list[Chunk] = []
         self._kept: deque[tuple[pl.DataFrame | Place, str]] = deque()
-        self._words: dict[str, pl.Series] = {}
+        self._lists: dict[str, pl.Series] = {}
+        """Empty: Polars keeps a list of words only while some series has its type."""
+        self._lengths: dict[str, int] = {}
         self._wordy: set[str] = set()
         self._types: dict[str, set[type]] = {}
 
-    def append(self, chunk: Chunk) -> None:
-        for column in chunk.frame:
-            if column.null_count() < len(column):
-                self._types.setdefault(column.name, set()).add(_family(column))
-        chunk = chunk._replace(frame=self._coded(chunk.frame))
+    def filled(self, chunks: Chunks) -> Iterator[Chunk]:
+        """Keep the chunks as they go by. One thread codes their text while this one writes."""
+        for chunk, coded in ahead(((chunk, self._coded(chunk.frame)) for chunk in chunks), 2):
+            self._append(chunk._replace(frame=coded))
+            yield chunk
+
+    def _append(self, chunk: Chunk) -> None:
         self.rows += chunk.frame.height
         # Each pass pays for every chunk and its words, so small ones wait to be joined.
         for first in self._waiting[:1]:
@@ -59,25 +66,25 @@ class Spool:
             yield chunk
 
     def _coded(self, frame: pl.DataFrame) -> pl.DataFrame:
+        for column in frame:
+            if column.null_count() < len(column):
+                self._types.setdefault(column.name, set()).add(_family(column))
         text = [
             name for name, dtype in frame.schema.items() if dtype == pl.String and name not in self._wordy
         ]
-        types = {
-            name: self._words[name].dtype if name in self._words else pl.Categorical(pl.Categories.random())
-            for name in text
-        }
-        coded = frame.select(pl.selectors.by_name(name).cast(types[name]) for name in text)
-        positions = []
-        for column in coded:
-            count = int(column.to_physical().max() or 0) + 1  # type: ignore[arg-type]
-            if count > min(MOST_WORDS, max(self._joined_bytes // 16 // len(text), 64)):
-                self._wordy.add(column.name)
-                continue
-            if count > len(self._words.get(column.name, ())):
-                words = column.dtype.categories.to_series()  # type: ignore[attr-defined]
-                self._words[column.name] = words.cast(column.dtype)
-            positions.append(column.to_physical().cast(pl.UInt16).alias(column.name))
-        return frame.with_columns(positions)
+        for name in set(text) - self._lists.keys():
+            self._lists[name] = pl.Series(dtype=pl.Categorical(pl.Categories.random()))
+        coded = frame.select(
+            pl.selectors.by_name(name).cast(self._lists[name].dtype).to_physical() for name in text
+        )
+        for name, last in coded.max().fill_null(0).row(0, named=True).items() if text else ():
+            if last < min(MOST_WORDS, max(self._joined_bytes // 16 // len(text), 64)):
+                self._lengths[name] = max(last + 1, self._lengths.get(name, 0))
+            else:
+                self._wordy.add(name)
+        return frame.with_columns(
+            column.cast(pl.UInt16) for column in coded if column.name not in self._wordy
+        )
 
     def _keep_waiting(self) -> None:
         if not self._waiting:
@@ -91,12 +98,17 @@ class Spool:
             frame.write_ipc(content := io.BytesIO())
             self._kept.append((self._scratch.write([content.getbuffer()]), origin))
 
+    @cached_property
+    def _words(self) -> dict[str, pl.Series]:
+        """Each column's list, once all the chunks are in."""
+        lists: dict[str, Any] = {name: each.dtype for name, each in self._lists.items()}
+        words = {name: list(islice(lists[name].categories, length)) for name, length in self._lengths.items()}
+        return {name: pl.Series(name, each, pl.Enum(each)) for name, each in words.items()}
+
     def _restored(self, content: pl.DataFrame | Place, origin: str) -> Chunk:
         frame = pl.read_ipc(self._scratch.read(content)[:]) if isinstance(content, Place) else content
-        coded = [name for name in self._words if frame[name].dtype == pl.UInt16]
-        return Chunk(
-            frame.with_columns(self._words[name].gather(frame[name]).alias(name) for name in coded), origin
-        )
+        coded = [name for name in self._lengths if frame[name].dtype == pl.UInt16]
+        return Chunk(frame.with_columns(self._words[name].gather(frame[name]) for name in coded), origin)
 
 
 def _family(column: pl.Series) -> type:

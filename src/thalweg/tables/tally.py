@@ -74,7 +74,8 @@ class Counts:
     def _merge(self) -> pl.DataFrame:
         if self._waiting:
             merged = _summed(pl.concat(self._parts))
-            merged = _summed(merged.with_columns(value=cells.levels(merged["value"])))
+            if not (levels := cells.levels(merged["value"])).equals(merged["value"]):
+                merged = _summed(merged.with_columns(value=levels))
             self.gaps = self.gaps or merged["value"].null_count()
             merged = merged.drop_nulls()
             if not self.crowded:
