@@ -58,9 +58,10 @@ def excess(X, y):
             1e-6 * best + 1e-12 * y.var()
         )
     model, labels = tw.Classifier().fit(X, y.astype(str)), np.unique(y.astype(str), return_inverse=True)[1]
-    Z[:, :-1] *= np.sqrt(
-        np.minimum((live > live.min(axis=0)).mean(axis=0), (live < live.max(axis=0)).mean(axis=0))
-    )
+    off = np.minimum((live > live.min(axis=0)).mean(axis=0), (live < live.max(axis=0)).mean(axis=0))
+    wordlike = (off < 0.5) & np.array([len(set(column)) > 2 for column in live.T], bool)
+    off[wordlike] = off[wordlike] ** 0.5 * off[wordlike].sum() / (off[wordlike] ** 0.5).sum()
+    Z[:, :-1] *= np.sqrt(off)
     peer = LogisticRegression(
         C=1 / (model.alpha_ * len(y)), solver="newton-cg", tol=1e-10, max_iter=1000
     ).fit(Z, labels)

@@ -27,7 +27,8 @@ class Ratios:
 
     def add(self, problem, ours, peer, theirs, note=""):
         self.ratios.append(theirs / ours)
-        print(f"| {problem} | {ours:.3g} s | {peer} | {theirs:.3g} s | {theirs / ours:.1f} | {note} |", flush=True)
+        cells = problem, f"{ours:.3g} s", peer, f"{theirs:.3g} s", f"{theirs / ours:.1f}", note
+        print("|", " | ".join(cells), "|", flush=True)
 
     def finish(self):
         print(f"\ngeometric mean {statistics.geometric_mean(self.ratios):.1f}, worst {min(self.ratios):.1f}")

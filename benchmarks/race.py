@@ -99,7 +99,7 @@ def objective_of(problem, model):
 
 
 def _serve(name, pipe):
-    """In a child process: fit the peer and tolerance that are asked for, and answer with time and objective."""
+    """In a child process: fit the peer and tolerance that are asked for, and send time and objective."""
     warnings.simplefilter("ignore")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     problem = (RACE | OTHERS)[name]()

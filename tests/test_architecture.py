@@ -1,6 +1,9 @@
 """Imports point one way, and a command loads only the libraries that it needs."""
 
 import ast
+import json
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -44,9 +47,43 @@ def test_imports_point_only_down():
     ],
 )
 def test_only_the_needed_libraries_are_loaded(code, spared):
-    report = f"import atexit, sys; atexit.register(lambda: print('loaded:', *sys.modules.keys() & {spared.split()}))"
+    loaded = f"sys.modules.keys() & {spared.split()}"
+    report = f"import atexit, sys; atexit.register(lambda: print('loaded:', *{loaded}))"
     script = "\n".join([report, "from thalweg.cli import main" * ("main" in code), code])
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=Path(__file__).parents[1], capture_output=True, text=True
     )
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "loaded:")
+
+
+def test_a_rule_and_a_loss_each_take_a_few_lines_in_one_file(tmp_path):
+    """The two examples of the architecture page, pasted into a copy of the package."""
+    page = (Path(__file__).parents[1] / "docs" / "architecture.md").read_text("utf-8")
+    rule, loss = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
+    package = shutil.copytree(SOURCE, tmp_path / "thalweg", ignore=shutil.ignore_patterns("__pycache__"))
+    for name, addition in [
+        ("descent/rules.py", rule + 'RULES["clipped"] = Clipped'),
+        ("kernels/losses.py", loss + 'LOSSES["soft"] = Loss(soft)'),
+    ]:
+        with open(package / name, "a", encoding="utf-8") as file:
+            file.write(addition)
+    (tmp_path / "line.csv").write_text(
+        "x,y\n"
+        + "".join(f"{x / 2},{x + 3 + (-1) ** x * 2}\n{x / 2},{x + 3 - (-1) ** x * 2}\n" for x in range(20))
+    )
+    command = [
+        sys.executable,
+        "-m",
+        "thalweg",
+        "fit",
+        "line.csv",
+        "--target",
+        "y",
+        "--loss",
+        "soft",
+        "--json",
+    ]
+    for method in ("auto", "clipped"):
+        done = subprocess.run([*command, "--method", method], cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert json.loads(done.stdout)["coefficients"]["x"] == pytest.approx(2, rel=1e-2)

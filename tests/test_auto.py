@@ -213,3 +213,15 @@ def test_large_categories_take_few_steps(classes):
     reached = log_loss(y, peer.predict_proba(X)) + (peer.coef_**2).sum() / (2 * rows)
     assert result.run.success and result.run.fun == pytest.approx(reached, rel=1e-6)
     assert "sketch" in result.run.method and result.run.nit <= 15
+
+
+def test_the_default_penalty_is_the_documented_one():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(400, 6)) * (rng.random((400, 6)) < [1, 0.7, 0.3, 0.1, 0.02, 0.1])
+    X[:, 5] = X[:, 5] > 0
+    y = target_for("logistic", X.sum(axis=1), rng)
+    off = np.minimum((X.min(axis=0) < X).mean(axis=0), (X.max(axis=0) > X).mean(axis=0))
+    squares, words = X.var(axis=0) / off, off[2:5]
+    squares[2:5] *= np.sqrt(words) * np.sqrt(words).sum() / words.sum()
+    peer = LogisticRegression(C=1, solver="newton-cholesky", tol=1e-12).fit(X / np.sqrt(squares), y)
+    np.testing.assert_allclose(fit(X, y, loss="logistic").coef, peer.coef_ / np.sqrt(squares), rtol=1e-6)

@@ -53,7 +53,7 @@ class Costs:
     def ridged(self) -> bool:
         """Whether a ridge holds most columns firmly enough to vouch for the optimum."""
         ridge = self._objective.penalty.ridge
-        return bool(ridge.size) and 2 * np.count_nonzero(ridge > 1e-10) >= len(self._live) - 1
+        return bool(ridge.size) and 2 * int(np.count_nonzero(ridge > 1e-10)) >= len(self._live) - 1
 
     @cached_property
     def categories(self) -> list[slice]:

@@ -107,7 +107,7 @@ class Sketch:
     def __init__(self, arrows: list[Arrow], columns: np.ndarray, ridge: np.ndarray, width: int) -> None:
         shape = width + 1, len(arrows)
         self._mean, self._inverse = np.zeros(shape), np.zeros(shape)
-        self._low_rank = []
+        self._low_rank: list[tuple[int, np.ndarray]] = []
         first = int(columns[0] == width)
         for output, (products, diagonal) in enumerate(arrows):
             if first:

@@ -39,7 +39,7 @@ class WorkingSet:
         eagerness[~self._live] = 0
         wanted = np.flatnonzero(eagerness > 1)
         chosen = np.flatnonzero(eagerness > 0.9)
-        room = max(2 * np.count_nonzero(theta), 100)
+        room = max(2 * int(np.count_nonzero(theta)), 100)
         if len(chosen) > room:
             chosen = np.sort(chosen[np.argpartition(-eagerness[chosen], room)[:room]])
         if not len(chosen):

@@ -1,4 +1,4 @@
-"""`auto` for a linear model: choose a way down from the problem's shape, and go until the optimum is proven."""
+"""`auto` for a linear model: choose a way down from its shape, and go until the optimum is proven."""
 
 from collections import deque
 from collections.abc import Generator, Iterator

@@ -129,7 +129,7 @@ class Newton:
         return self._objective.blur > 1e-16 * self._miss and -step.slope < _blurring(point)
 
     def _sharpen(self, point: Point, step: Step) -> Point:
-        """Go on to a narrower blur. The optimum moves in proportion to it, so extend the last stage's move."""
+        """Go on to a narrower blur. The optimum moves in proportion to it, so extend the last move."""
         objective, blur = self._objective, self._objective.blur / SHARPEN
         self._objective = replace(
             objective, blur=blur if objective.kind.cornered or blur > objective.shape / 2 else 0

@@ -52,7 +52,7 @@ class Proof:
         return Ending(Verdict.CONVERGED, f"converged{when}: the loss, {loss:.7g}, {how}")
 
     def unbounded(self, loss: float, at_end: bool = True) -> Ending | None:
-        """The ending, if the loss has been seen to fall for ever: by steps that gain nothing yet stay long."""
+        """The ending, if the loss is seen to fall for ever: by steps that gain nothing yet stay long."""
         objective = self._objective
         # A loss this low leaves no room for one row on the wrong side.
         parted = objective.kind.classifies and loss * objective.weight < 0.1 * objective.summary.lightest

@@ -25,9 +25,11 @@ class Step(NamedTuple):
 
 
 class Steering(Protocol):
-    name: str
     sample: LinearObjective | None
     """The rows that the curvature is measured on, where they are not all."""
+
+    @property
+    def name(self) -> str: ...
 
     def step(self, objective: LinearObjective, point: Point, measure: bool) -> Step:
         """Where to go from `point`. With `measure`, the curvature is measured there afresh."""
@@ -125,7 +127,9 @@ class QuasiNewton:
         while True:
             sample = replace(self.sample, blur=objective.blur) if self.sample else objective
             try:
-                self._curvature = Curvature(objective, sample, self._plan, point.theta, negligible, categories)
+                self._curvature = Curvature(
+                    objective, sample, self._plan, point.theta, negligible, categories
+                )
                 break
             except TooFewRows:
                 self._widen(objective)

@@ -57,7 +57,7 @@ def add_columns(block: Any, totals: Any) -> None:
 def mark_neighbours(block: Any, no_shift: Any, before: Any) -> None:
     """For each column, the nearest earlier column that is non-zero in a row where it is too."""
     for i in range(uint64(block.target.size)):
-        previous = -1
+        previous = np.int64(-1)
         first, last = span(block.rows, i)
         for k in range(first, last):
             j, value = entry(block.rows, i, k, no_shift)

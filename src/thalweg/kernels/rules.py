@@ -15,7 +15,7 @@ from thalweg.kernels.compiler import INLINED
 _TWINS: dict[type[Rule], Any] = {}
 for _rule in set(RULES.values()):
     _fields = ["unused", *(field.name for field in fields(_rule))]
-    _TWINS[_rule] = globals()[_rule.__name__] = namedtuple(_rule.__name__, _fields, module=__name__)  # type: ignore[misc]
+    _TWINS[_rule] = globals()[_rule.__name__] = namedtuple(_rule.__name__, _fields, module=__name__)
 _RULE_OF = {twin: rule for rule, twin in _TWINS.items()}
 
 

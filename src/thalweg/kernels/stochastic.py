@@ -166,7 +166,12 @@ def take_steps(
                     state.gradient[output, j] = 0.0
             elif not direct:
                 for j in state.touched[:touched]:
-                    due = now + 1 - state.clock[j] if idle == Idle.DEFER else boost
+                    due = boost
+                    if idle == Idle.DEFER:
+                        due = now - state.clock[j]
+                        if columns.ridge.size:  # a long wait must not carry a coefficient past zero
+                            due /= 1 + due * columns.ridge[j] * rule.gain(state.squares[output, j], rate, t)
+                        due += 1
                     _move(rule, columns, state, output, j, state.gradient[output, j], due, rate, t)
                     state.gradient[output, j] = 0.0
             if columns.intercept:

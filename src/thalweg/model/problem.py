@@ -74,17 +74,16 @@ def check_fittable(summary: Summary, options: Options) -> None:
 
 def loss_name(options: Options) -> str:
     """Tweedie's formula has only limits at its ends."""
-    return (
-        {1: "poisson", 2: "gamma"}.get(options.power, "tweedie")
-        if options.loss == "tweedie"
-        else options.loss
-    )  # type: ignore[call-overload]
+    limits = {1.0: "poisson", 2.0: "gamma"} if options.loss == "tweedie" else {}
+    return limits.get(options.power, options.loss)
 
 
 def penalty_of(alpha: float, summary: Summary, options: Options) -> Penalty:
     """A chosen alpha applies to the scaled variables, and a given one to the user's."""
     chosen = isinstance(options.alpha, str)
     unit = scaling.natural_units(summary, options.fit_intercept) if chosen else np.ones(len(summary.filled))
+    if alpha and options.alpha == "auto":
+        unit = unit * summary.commonness()
     return Penalty.of(alpha, options.l1_ratio, unit)
 
 

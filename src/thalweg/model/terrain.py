@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from thalweg.auto.linear import LinearDescent
+from thalweg.auto.linear import LinearDescent, Reached
 from thalweg.descent.history import History
 from thalweg.descent.run import Ending, Verdict
 from thalweg.descent.terrain import Leg, Walker
@@ -79,9 +79,11 @@ class LinearTerrain:
     def reach(self, theta: np.ndarray) -> float:
         objective = self._objective
         to_level = np.abs(self._level[-1] - self._walk.as_columns(theta)[-1]).max()
-        if objective.kind.link == "identity":
-            return objective.typical_miss(self.loss(theta))
-        return max(1.0, to_level if objective.kind.link == "log" else 0)
+        # All of a row's columns move its prediction together, but the intercept may have far to go alone.
+        length = np.sqrt(1 + self._squares.sum()) if self._options.scale else 1.0
+        return max(
+            objective.typical_miss(self.loss(theta)) / length, 0 if objective.kind.classifies else to_level
+        )
 
     def walk(self, walker: Walker, leg: Leg) -> History:
         self.evaluations += leg.passes
@@ -132,23 +134,27 @@ class LinearTerrain:
         if self._is_chunk or self._small or self._options.descent.tol != 0:
             return not self._is_chunk
         objective, point = self._objective, self._at(theta)
-        summary, scaling = objective.summary, objective.scaling
         gradient = point.gradient
         if objective.penalty.l1.size:
             gradient = np.maximum(np.abs(gradient) - objective.penalty.l1[:, None], 0)
-        squares = (summary.variance + (summary.mean - scaling.centre) ** 2) * scaling.factor[:-1] ** 2
         peak = self._peak(theta)
-        bend = (peak * np.append(squares, 1) + objective.penalty.ridge.max(initial=0) + 1e-300)[:, None]
+        bend = (peak * np.append(self._squares, 1) + objective.penalty.ridge.max(initial=0) + 1e-300)[:, None]
         # Moving any one coefficient alone would gain at least this much.
         return bool((gradient**2 / bend).max() / 2 <= self._tol * point.loss)
 
     @cached_property
-    def _optimum(self) -> tuple[LinearDescent, Point, Ending]:
+    def _optimum(self) -> tuple[LinearDescent, Reached, Ending]:
         objective = self._objective
         descent = LinearDescent(
             replace(objective, scaling=for_auto(objective.summary, objective.intercept)), self._tol / 100
         )
         return descent, *descent.solve()
+
+    @cached_property
+    def _squares(self) -> np.ndarray:
+        """Each scaled column's mean square."""
+        summary, scaling = self._objective.summary, self._objective.scaling
+        return (summary.variance + (summary.mean - scaling.centre) ** 2) * scaling.factor[:-1] ** 2
 
     @cached_property
     def _level(self) -> np.ndarray:

@@ -165,7 +165,7 @@ class LinearObjective:
         )
 
     def give(self) -> np.ndarray:
-        """How far the ridge lets each coefficient move for a unit of pull. With none, the least norm's ratios."""
+        """How far the ridge lets each coefficient move for a unit of pull; or the least norm's ratios."""
         factor, ridge = self.scaling.factor, self.user_penalty.ridge
         return (
             np.divide(1, ridge, out=np.zeros(len(ridge)), where=ridge * factor > 0)

@@ -139,23 +139,25 @@ class LinearWalk:
         )
         ahead = int(np.clip(400 * len(block.target) // max(stored(block.rows), 1), 2, 16))
         plan = Plan(
-            *(
-                frozen(order.ravel()),
-                rates,
-                walker.t,
-                int(leg.batch),
-                rows,
-                every or count,
-                1 / self._mean_weight,
-            ),
-            *(ahead, int(idle), common_ridge, direct),
+            order=frozen(order.ravel()),
+            rates=rates,
+            t=walker.t,
+            batch=int(leg.batch),
+            pass_rows=rows,
+            record_every=every or count,
+            per_weight=1 / self._mean_weight,
+            ahead=ahead,
+            idle=int(idle),
+            common_ridge=common_ridge,
+            direct=direct,
         )
         width, shape = objective.blocks.width, (objective.outputs, objective.blocks.width + 1)
-        state = State(
-            *(each.reshape(shape) for each in (walker.theta, walker.velocity, walker.squares)),
-            *(np.zeros(shape), self._clock, np.full(width, -1), np.empty(width + 1, np.uint64)),
-            *np.empty((2, objective.outputs)),
+        theta, velocity, squares = (
+            each.reshape(shape) for each in (walker.theta, walker.velocity, walker.squares)
         )
+        seen, touched = np.full(width, -1), np.empty(width + 1, np.uint64)
+        z, curvature = np.empty((2, objective.outputs))
+        state = State(theta, velocity, squares, np.zeros(shape), self._clock, seen, touched, z, curvature)
         path = np.empty((count // plan.record_every, *shape))
         (tile,) = tiles(block._replace(rows=readable(block.rows)))
         common = direct and objective.outputs == 1 and idle <= Idle.STILL and not columns.l1.size
@@ -196,6 +198,8 @@ class LinearWalk:
             return Idle.NEVER
         if rule.coasts and objective.penalty.absent:
             return Idle.STILL if rule.step(0.0, 1.0, 1.0, 1.0, 0) == (0, 1, 1) else Idle.COAST
-        if rule.coasts and not rule.adaptive and not l1.size and rates.min() == rates.max():
+        exact = self._exact or objective.blocks.width < 1000
+        linear = rule.coasts and not rule.adaptive and not l1.size and rates.min() == rates.max()
+        if linear and (exact or not isinstance(rule, Plain)):
             return Idle.COAST
-        return Idle.NEVER if self._exact or objective.blocks.width < 1000 else Idle.DEFER
+        return Idle.NEVER if exact else Idle.DEFER

@@ -81,12 +81,30 @@ class Summary:
         Its square is the variance over the share of weight that is off the column's commoner extreme.
         Without ties, zero stands in for that extreme.
         """
-        off = self.share
-        if self.at_low.size:
-            low, high = self.range
-            off_low = np.where(low == self.low, 1 - self.at_low / self.weight, self.share)
-            off = np.minimum(off_low, np.where(high == self.high, 1 - self.at_high / self.weight, self.share))
+        off = np.minimum(*self._off_extremes) if self.at_low.size else self.share
         return np.sqrt(self.variance / np.maximum(off, self.lightest / self.weight))
+
+    def commonness(self) -> np.ndarray:
+        """A factor on `unit` for columns that mostly rest and otherwise vary, as words' weights do.
+
+        A rare word says more than a common one, so among these the rare get a weaker ridge and the common
+        a stronger, while a typical row's freedom stays the same. Rare levels of a category gain nothing by it.
+        """
+        off, least = np.minimum(*self._off_extremes), self.lightest / self.weight
+        wordlike = (off < 0.5 - 1e-9) & (np.add(*self._off_extremes) > 1 + max(least / 2, 1e-12))
+        factor, off = np.ones(len(off)), off[wordlike]
+        if off.size:
+            factor[wordlike] = off**0.25 * np.sqrt(np.sqrt(off).sum() / off.sum())
+        return factor
+
+    @cached_property
+    def _off_extremes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The shares of weight that are off each column's minimum, and off its maximum."""
+        low, high = self.range
+        return (
+            np.where(low == self.low, 1 - self.at_low / self.weight, self.share),
+            np.where(high == self.high, 1 - self.at_high / self.weight, self.share),
+        )
 
 
 def summarise(block: Block, width: int, classes: int, ties: bool) -> Summary:
