@@ -108,7 +108,7 @@ def adagrad():
         settings = {"method": "adagrad", "learning_rate": 1.0, "max_iter": 100_000, "tol": 0}
         return tw.minimize(formula, {"b": -120, "w": -4}, data={"x": x, "y": y}, **settings).x
 
-    ours("abs(y - b*x - w)")
+    ours("(y - b*x - w)^2 / 2")
     theirs, expected = best_time(loop)
     ratios = Ratios()
     for formula in ("(y - (b + w*x))^2", "y ~ w*x + b", "(b + x*w - y)**2"):

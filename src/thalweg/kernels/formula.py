@@ -17,8 +17,7 @@ overload(operations.erf, jit_options=INLINED)(lambda a: lambda a: math.erf(a))
 overload(operations.erfc, jit_options=INLINED)(lambda a: lambda a: math.erfc(a))
 inner(arithmetic)
 inner(operations.function_of_one)
-shared = register_jitable(**OPTIONS)  # too long to copy into each caller
-shared(operate)
+register_jitable(**OPTIONS)(operate)  # too long to copy into each caller
 
 
 def new_tape(program: Program, parameters: int) -> np.ndarray:
@@ -88,9 +87,11 @@ def _chain(adjoint: float, slope: float) -> float:
     return 0.0 if (adjoint == 0) | (slope == 0) else adjoint * slope
 
 
-@shared
-def _mean(program: Any, tape: Any, theta: Any, rows: Any, gradient: Any, differentiate: Any) -> float:
-    """The mean loss of these rows, and its gradient if asked for."""
+@inner
+def _mean(
+    program: Any, tape: Any, theta: Any, rows: Any, gradient: Any, differentiate: Any, load: Any
+) -> float:
+    """The mean loss of these rows, and its gradient if asked for. Without `load` they are on the tape."""
     columns, total = program.columns, 0.0
     gradient[:] = 0.0
     for begin in range(0, len(rows), LANES):
@@ -98,7 +99,7 @@ def _mean(program: Any, tape: Any, theta: Any, rows: Any, gradient: Any, differe
         for slot in range(len(theta)):
             for lane in range(lanes):
                 tape[slot, VALUE, lane] = theta[slot]
-        for column in range(len(columns)):
+        for column in range(len(columns) if load else 0):
             slot = len(theta) + len(program.constants) + column
             for lane in range(lanes):
                 tape[slot, VALUE, lane] = columns[column, np.uint64(rows[np.uint64(begin) + lane])]
@@ -126,13 +127,14 @@ def walk_formula(
     stride = len(rates) // len(path)
     # On all rows the pass that gives a record's loss also gives the next step's gradient.
     reuses = batch >= rows and rule.lookahead() == 0
+    load = batch < rows or rows > LANES
     turn = begin = record = since = 0
     for step in range(len(rates)):
         if step == 0 or not reuses:
             for index in range(len(theta)):
                 ahead = theta[index] + rule.lookahead() * velocity[index]
                 probe[index] = min(max(ahead, lower[index]), upper[index])
-            _mean(program, tape, probe, orders[turn, begin : begin + batch], gradient, step >= 0)
+            _mean(program, tape, probe, orders[turn, begin : begin + batch], gradient, True, True)
         for index in range(len(theta)):
             move, velocity[index], squares[index] = rule.step(
                 gradient[index], velocity[index], squares[index], rates[step], t + step
@@ -145,5 +147,5 @@ def walk_formula(
         if since == stride:
             for index in range(len(theta)):
                 path[record, index] = theta[index]
-            path[record, len(theta)] = _mean(program, tape, theta, orders[0, 0:rows], gradient, reuses)
+            path[record, len(theta)] = _mean(program, tape, theta, orders[0, 0:rows], gradient, reuses, load)
             record, since = record + 1, 0

@@ -32,7 +32,7 @@ class Program(NamedTuple):
     """Slots hold the parameters, the constants, the columns, and then each operation's result."""
 
     operations: np.ndarray
-    """One row each: the code, and the slots of its two operands. One operand is given twice."""
+    """One row each: the code, and the slots of its two operands. A function of one ignores the second."""
     constants: np.ndarray
     columns: np.ndarray
     """Columns by rows."""

@@ -14,8 +14,7 @@ class Box:
         self.lower, self.upper, self.names = lower, upper, names
         self.bounded = bool(np.isfinite(lower).any() or np.isfinite(upper).any())
         self.start = self.clip(start)
-        self.finest = np.full(len(start), np.inf)
-        """Each variable's scale where its features have proved to be far finer than itself."""
+        self._finest: np.ndarray | None = None
         guess = np.where(upper - lower > AS_GOOD_AS_ZERO, np.minimum(upper - lower, 1.0), 1.0)
         self.rescale(np.where(np.abs(self.start) < AS_GOOD_AS_ZERO, guess, np.abs(self.start)))
 
@@ -30,25 +29,32 @@ class Box:
         """Measure these variables finely from now on, as they belong far below their start."""
         self._least_size[which], self._least_span[which] = 1e-2 * size, size
 
+    def refine(self, index: int, scale: float) -> bool:
+        """Cap the scale of a variable whose features are far finer than itself. True if that is news."""
+        if self._finest is None:
+            self._finest = np.full(len(self.start), np.inf)
+        before, self._finest[index] = self._finest[index], min(self._finest[index], scale)
+        return bool(before > 10 * scale)
+
     def size(self, x: np.ndarray) -> np.ndarray:
         """What a step is measured against while the descent can still make progress."""
-        return np.minimum(np.maximum(np.abs(x), self._least_size), self.finest)
+        return _between(np.abs(x), self._least_size, self._finest)
 
     def span(self, x: np.ndarray) -> np.ndarray:
         """What a doubt is measured against once it can't. It is more lenient near zero."""
-        return np.minimum(self.breadth(x), self.finest)
+        return _between(np.abs(x), self._least_span, self._finest)
 
     def breadth(self, x: np.ndarray) -> np.ndarray:
         """The span, however fine the features are."""
-        return np.maximum(np.abs(x), self._least_span)
+        return _between(np.abs(x), self._least_span, None)
 
     def relative(self, x: np.ndarray, step: np.ndarray) -> float:
         """The largest change that `step` makes to a variable, as a share of its size."""
-        return (np.abs(step) / self.size(x)).max()
+        return largest_share(step, self.size(x))
 
     def growth(self, x: np.ndarray) -> float:
         """By what factor the variables have outgrown their start."""
-        return (np.abs(x) / self.typical).max()
+        return largest_share(x, self.typical.copy())
 
     def first_contact(self, x: np.ndarray, direction: np.ndarray) -> float:
         """The multiple of `direction` at which one more variable has just reached a bound."""
@@ -83,3 +89,13 @@ class Box:
     def leader(self, x: np.ndarray, direction: np.ndarray) -> str:
         """The name of the variable that `direction` changes most."""
         return self.name(int(np.argmax(np.abs(direction) / self.span(x))))
+
+
+def largest_share(step: np.ndarray, scale: np.ndarray) -> float:
+    """The largest entry of `step` against `scale`, which is overwritten: new memory is slow to come by."""
+    return np.abs(np.divide(step, scale, out=scale), out=scale).max()
+
+
+def _between(sizes: np.ndarray, least: np.ndarray, most: np.ndarray | None) -> np.ndarray:
+    np.maximum(sizes, least, out=sizes)
+    return sizes if most is None else np.minimum(sizes, most, out=sizes)

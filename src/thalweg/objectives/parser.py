@@ -62,8 +62,10 @@ class Formula:
         """The position of this node. A part that is written twice is computed once."""
         squared = code == op.POWER and self.nodes[right or 0] == Node(NUMBER, leaf=2.0)
         if squared or (code == op.MULTIPLY and left == right):
-            code, right = op.SQUARE, left
-        node = Node(code, left, left if right is None else right, leaf)
+            code, right = op.SQUARE, None
+        if right is None:
+            right = self.add(NUMBER) if code >= 0 else 0  # an operation on one number ignores a second
+        node = Node(code, left, right, leaf)
         if self._known.setdefault(node, len(self.nodes)) == len(self.nodes):
             self.nodes.append(node)
         return self._known[node]

@@ -90,10 +90,9 @@ class Interpreter:
         """The derivative by each parameter. If `careful`, zero times infinity is zero, as in sqrt(x^2)."""
         first = parameters + len(self._constants) + len(self.program.columns)
         adjoints: list[Any] = [None] * (first + len(tape) - 1) + [1.0]
-        for (code, *operands), (_, *slopes) in zip(reversed(self._steps), reversed(tape), strict=True):
+        for (_, *operands), (_, *slopes) in zip(reversed(self._steps), reversed(tape), strict=True):
             adjoint = adjoints.pop()
-            unary = code in (op.SQUARE, op.NEGATE) or op.EXP <= code < op.MIN
-            for operand, slope in zip(operands[: 2 - unary], slopes, strict=False):
+            for operand, slope in zip(operands, slopes, strict=True):
                 if not parameters <= operand < first:
                     term = adjoint if slope.__class__ is float and slope == 1 else adjoint * slope
                     if careful:

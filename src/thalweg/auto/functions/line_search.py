@@ -28,7 +28,6 @@ def search(function: Function, at: Point, direction: np.ndarray, flatter: float 
     start = low = Trial(0.0, at.f, _slope(box, at, direction))
     if not start.slope < 0:
         return None
-    shortest = function.finest_step() / box.relative(at.x, direction)
     best, high, length, growth = None, None, 1.0, 4.0
     for _ in range(60):
         x = box.clip(at.x + length * direction)
@@ -53,7 +52,9 @@ def search(function: Function, at: Point, direction: np.ndarray, flatter: float 
         if high is None:
             turn = start.slope / (start.slope - low.slope) if low.slope > start.slope else math.inf
             length, growth = length * min(max(turn, 2.0), growth), growth * 4
-        elif high.length - low.length < max(shortest, 1e-3 * low.length):
+        elif high.length - low.length < max(
+            function.finest_step() / box.relative(at.x, direction), 1e-3 * low.length
+        ):
             break
         else:
             length = _between(low, high, box.first_contact(at.x, direction))

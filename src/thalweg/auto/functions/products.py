@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from thalweg.objectives.box import largest_share
 from thalweg.objectives.function import Function, Point
 
 
@@ -9,9 +10,9 @@ def bend(function: Function, at: Point, direction: np.ndarray) -> np.ndarray:
     """The Hessian times `direction`."""
     box = function.box
     share = 4 * np.sqrt(function.precision) if function.differences is None else function.precision**0.25
-    length = share / np.abs(direction / box.span(at.x)).max()
+    length = share / largest_share(direction, box.span(at.x))
     if not box.bounded:
-        return (function.gradient(at.x + length * direction) - at.g) / length
+        return (function.gradient(at.x + length * direction) - at.g) * (1 / length)
     # Variables with no room ahead are moved backwards, in a second difference.
     ahead = box.clip(at.x + length * direction) == at.x + length * direction
     change = function.gradient(at.x + length * direction * ahead) - at.g
@@ -37,9 +38,11 @@ def solve(
         curvature = direction @ image
         if not curvature > 0:
             return solution, direction
-        solution += size / curvature * direction
-        rest -= size / curvature * image
-        scaled = diagonal * rest
+        image *= size / curvature
+        rest -= image
+        solution += np.multiply(direction, size / curvature, out=image)
+        scaled = np.multiply(diagonal, rest, out=image)
         size, before = rest @ scaled, size
-        direction = scaled + size / before * direction
+        direction *= size / before
+        direction += scaled
     return solution, None

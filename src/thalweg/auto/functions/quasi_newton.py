@@ -4,6 +4,7 @@ import numpy as np
 
 from thalweg.auto.functions.bowl import Bowl
 from thalweg.auto.functions.line_search import search
+from thalweg.objectives.box import largest_share
 from thalweg.objectives.function import Function, Point
 
 MOST_DENSE = 100  # variables, for anything that costs their square
@@ -21,9 +22,10 @@ class QuasiNewton:
         free = box.free(at.x, at.g)
         if self.memory.informed:
             direction = self.memory.direction(at.g, free)
-            if not box.relative(at.x, direction) > near:
+            if not (length := box.relative(at.x, direction)) > near:
                 return None
-            direction /= max(1.0, np.abs(direction / np.maximum(self.scale, np.abs(at.x))).max() / 10)
+            if length > 10:
+                direction /= max(1.0, largest_share(direction, np.maximum(self.scale, np.abs(at.x))) / 10)
         else:
             slope = at.g * self.scale * free
             if not slope.any():
@@ -107,10 +109,12 @@ class _Limited:
         bend, squared = step @ change, change * change
         curvature = (squared @ self.diagonal / bend) / self.diagonal
         share = curvature * step * step
-        curvature *= np.maximum(1 - share / share.sum(), 1e-4)
-        curvature += squared / bend
+        share *= -1 / share.sum()
+        share += 1
+        curvature *= np.maximum(share, 1e-4, out=share)
+        curvature += np.divide(squared, bend, out=squared)
         if 0 < curvature.min() <= curvature.max() < np.inf:
-            self.diagonal, self.informed = 1 / curvature, True
+            self.diagonal, self.informed = np.reciprocal(curvature, out=curvature), True
 
     def restart(self, bowl: Bowl | None) -> None:
         self.secants.forget()

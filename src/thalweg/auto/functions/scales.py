@@ -101,6 +101,5 @@ def _zoom_on_offset(function: Function, at: Point, index: int) -> bool:
     for step, (near, middle), far in zip(steps[1:], pairwise(bends), bends[2:], strict=False):
         # A low power up to here, but beyond it f levels off or explodes.
         if middle > clear and 5 * near < middle and not 7 * middle < far < 1e9 * middle:
-            before, box.finest[index] = box.finest[index], min(box.finest[index], 10 * step)
-            return bool(before > 100 * step)
+            return box.refine(index, 10 * step)
     return False
