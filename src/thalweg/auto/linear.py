@@ -3,19 +3,23 @@
 from collections import deque
 from collections.abc import Generator, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from thalweg.auto.classes import ClassByClass
 from thalweg.auto.costs import Costs
 from thalweg.auto.dual import DualAscent
 from thalweg.auto.newton import Newton
 from thalweg.auto.proof import Proof
 from thalweg.auto.span import WithinSpan
+from thalweg.blocks.memory import InMemory
 from thalweg.descent.driver import Burst
 from thalweg.descent.run import Ending, Verdict
 from thalweg.objectives.linear import LinearObjective
 
+Shortcut = ClassByClass | DualAscent | WithinSpan
 Stage = Generator["Reached", None, Ending | None]
 
 
@@ -93,16 +97,18 @@ class LinearDescent:
         assert ending is not None
         yield ending
 
-    def _shortcut(self) -> DualAscent | WithinSpan | None:
+    def _shortcut(self) -> Shortcut | None:
         objective, costs = self._objective, self.costs
         if (patience := costs.steps_before_span()) is not None:
-            return WithinSpan(objective, self.baseline, patience, self._solve_reduced)
+            return WithinSpan(objective, self.baseline, patience, partial(self._solve_part, easy=False))
+        if objective.outputs > 1 and not objective.softmax and isinstance(objective.blocks, InMemory):
+            return ClassByClass(objective, self._solve_part)
         cold = self._start is None or objective.kind.cornered  # dual steps can't begin at a given point
         if cold and not self._polishes and costs.suits_dual(objective.typical_curvature(self.baseline)):
             return DualAscent(objective, self.baseline, self._watched)
         return None
 
-    def _by_shortcut(self, shortcut: DualAscent | WithinSpan, budget: int) -> Stage:
+    def _by_shortcut(self, shortcut: Shortcut, budget: int) -> Stage:
         self._way, before, passes = shortcut.name, self._best.nit, self.evaluations
         self._newton = None
         for steps, theta, floor in shortcut.attempts(budget - before, self._tol):
@@ -149,9 +155,9 @@ class LinearDescent:
         sample = replace(sample, user_penalty=sample.user_penalty._replace(ridge=ridge), blur=0.0)
         return Newton(sample, Costs(sample), self.baseline).roughly(self._level, 3e-3)
 
-    def _solve_reduced(self, reduced: LinearObjective) -> tuple[np.ndarray, float]:
-        descent = LinearDescent(reduced, None if self._polishes else self._tol / 2)
-        descent.costs.easy = False
+    def _solve_part(self, part: LinearObjective, easy: bool = True) -> tuple[np.ndarray, float]:
+        descent = LinearDescent(part, None if self._polishes else 0.9 * self._tol)
+        descent.costs.easy = easy
         return descent.solve()[0].theta, descent.proof.floor
 
     def _loss(self, theta: np.ndarray) -> float:

@@ -40,6 +40,9 @@ class Proof:
         if reach < np.inf:
             if objective.largest_move(step.direction, reach / 4) > reach / 4:
                 self._escapes += measured_at is point.theta and -step.slope < 1e-10 * point.value
+                # A blurred hinge fades for ever on rows where the true one has long been zero.
+                if objective.kind.link == "margin" and objective.penalty.absent and self._escapes >= 2:
+                    self.floor = max(self.floor, lowest - 10 * gap)
                 return measured_at is not None and measured_at is not point.theta
             if measured_at is not None and objective.move_bound(point.theta - measured_at) > reach / 2:
                 return True
