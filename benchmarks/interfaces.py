@@ -93,7 +93,8 @@ def predictions(ratios):
     for name, rows in stores.items():
         ours, theirs = (kind().fit(rows[:1000], y[:1000]) for kind in (tw.Regressor, LinearRegression))
         for size, part in (("one row", rows[:1]), ("a million rows", rows)):
-            note = f"X @ w alone: {per_call(partial(np.matmul, part, ours.coef_)):.2g} s" * (name == "array")
+            bare = partial(np.matmul, part, ours.coef_)
+            note = f"X @ w alone: {per_call(bare):.2g} s" if name == "array" else ""
             peer = {"LinearRegression": partial(theirs.predict, part)}
             race(ratios, f"predict {size}, {name}", partial(ours.predict, part), peer, note)
     ours, theirs = (kind().fit(X[:1000], y[:1000] > 0) for kind in (tw.Classifier, LogisticRegression))

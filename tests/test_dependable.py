@@ -67,6 +67,12 @@ def test_read_only_input_is_accepted_and_never_changed(sparse, method):
             assert array.flags.writeable == writeable
 
 
+def test_rows_at_an_odd_address_as_they_come_off_a_network():
+    odd = np.frombuffer(b"x" + X.tobytes(), offset=1).reshape(X.shape)
+    assert not odd.flags.aligned
+    np.testing.assert_allclose(tw.Classifier(n_jobs=2).fit(odd, y > 0).coef_, coefficients(), rtol=1e-9)
+
+
 def start(environment):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([sys.executable, "-c", LINE], env=os.environ | environment, **pipes)

@@ -8,6 +8,8 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import PredefinedSplit, cross_val_score
 
 import thalweg as tw
 from thalweg.blocks import cluster
@@ -95,6 +97,24 @@ class TestOnACluster:
         estimator.fit(rows, da.from_array(target, chunks=700), weight)
         assert estimator.run_.success and estimator.run_.fun == pytest.approx(best, rel=1e-6)
         np.testing.assert_allclose(estimator.predict(rows).compute(), estimator.predict(X), atol=1e-9)
+
+    def test_a_sample_for_the_curvature_stays_there_too(self, client, monkeypatch):
+        monkeypatch.delattr(OnCluster, "visit")
+        rows = np.random.default_rng(1).normal(size=(200_000, 25))
+        target = rows.sum(axis=1) / 5 > np.random.default_rng(2).logistic(size=len(rows))
+        model = tw.Classifier().fit(da.from_array(rows, chunks=(50_000, 25)), target)
+        assert "sample" in model.run_.method
+        assert_same_optimum(model, tw.Classifier().fit(rows, target))
+
+    def test_cross_validation_finds_the_penalty(self, client):
+        wide = np.random.default_rng(1).normal(size=(300, 100))
+        target = wide[:, 0] + np.random.default_rng(2).normal(size=300)
+        there = tw.Regressor(alpha="cv").fit(da.from_array(wide, chunks=(100, 100)), target)
+        folds = PredefinedSplit(np.arange(300) % 5)
+        alphas = there.alpha_ * np.array([0.1, 1, 10])
+        scaled = wide / wide.std(axis=0)
+        losses = [-cross_val_score(Ridge(240 * a), scaled, target, cv=folds).mean() for a in alphas]
+        assert np.argmin(losses) == 1
 
     def test_frames(self, client):
         frame, reference = dd.from_pandas(table, npartitions=4), tw.Classifier().fit(table, "kind", "w")

@@ -43,7 +43,9 @@ class Costs:
         self._loss = self._outputs * (3 if objective.kind.link == "identity" else 15)
         row = self._per_row * entry * (0.75 + self._outputs / 4) + self._loss
         self.one_pass = (
-            self._rows * row * (3 if blocks.costly else 1) + 20 * len(self._live) * self._outputs + 5e4
+            self._rows * row * (3 if blocks.costly and not blocks.remote else 1)
+            + 20 * len(self._live) * self._outputs
+            + 5e4
         )
         self.small = self.one_pass < UNNOTICED and not blocks.costly
         self.easy = True
@@ -171,12 +173,8 @@ class Costs:
         row += self._per_row + self._loss + 20  # picking a row and copying it
         rows = max((12 if kind == "joint" else 30) * parameters, self.one_pass / 2 / row, 2e6 / row)
         share = max(rows / self._rows, 8 / self._rarest(layout.columns))
-        if (
-            share > 0.3
-            or self._objective.blocks.remote
-            or self._objective.blur
-            or share * self._objective.blocks.stored > 1 << 23
-        ):
+        blocks = self._objective.blocks
+        if share > 0.3 or self._objective.blur or (share * blocks.stored > 1 << 23 and not blocks.remote):
             share = 1.0
         return Plan(kind, layout, share, share * self._rows * row + fixed)
 

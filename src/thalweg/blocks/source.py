@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
 
-from thalweg.blocks.rows import Block
+from thalweg.blocks.rows import Block, stored
 
 Result = TypeVar("Result")
 
@@ -22,7 +22,7 @@ class Blocks(ABC):
     costly: bool = False
     """Whether fetching the blocks costs more than arithmetic on them, so that passes should be few."""
     remote: bool = False
-    """Whether the rows are on other machines, where they stay: no sample of them is fetched."""
+    """Whether the rows are on other machines, where they stay, and so do samples of them."""
     threads: int = 1
 
     @abstractmethod
@@ -39,6 +39,40 @@ class Blocks(ABC):
     def total(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """The results of `map` added up in order, so that the same input gives the same sum."""
         return reduce(add, self.map(function, *arguments))
+
+
+class Derived(Blocks):
+    """Another source's blocks, each passed through `change(block, *arguments)` where it lies, at each pass."""
+
+    def __init__(self, whole: Blocks, change: Callable[..., Block], *arguments: Any) -> None:
+        self._whole, self._change = whole, partial(_changed, change, arguments)
+        self.rows, self.width, self.stored = whole.rows, whole.width, whole.stored
+        self.costly, self.remote, self.threads = whole.costly, whole.remote, whole.threads
+
+    def map(self, function: Callable[..., Result], *arguments: Any) -> Iterable[Result]:
+        return self._whole.map(_on_changed, self._change, function, *arguments)
+
+    def total(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        return self._whole.total(_on_changed, self._change, function, *arguments)
+
+    def visit(self, shuffler: np.random.Generator | None = None) -> Iterator[Block]:
+        return map(self._change, self._whole.visit(shuffler))
+
+
+def _changed(change: Callable[..., Block], arguments: tuple[Any, ...], block: Block) -> Block:
+    return change(block, *arguments)
+
+
+def _on_changed(
+    block: Block, change: Callable[..., Block], function: Callable[..., Any], *arguments: Any
+) -> Any:
+    return function(change(block), *arguments)
+
+
+def size_of(block: Block) -> tuple[int, int, float]:
+    """Its rows, its stored entries and its weight."""
+    rows = len(block.target)
+    return rows, stored(block.rows), float(rows if block.weight is None else block.weight.sum())
 
 
 def sample_of(block: Block, share: float) -> list[Block]:

@@ -39,7 +39,7 @@ def is_readable(rows: Rows) -> bool:
     """Whether kernels can read the rows where they lie."""
     if not isinstance(rows, np.ndarray):
         return True
-    return rows.flags.c_contiguous and rows.flags.aligned and rows.dtype in (np.float32, np.float64)
+    return rows.flags.c_contiguous and rows.dtype in (np.float32, np.float64)
 
 
 def readable(rows: Rows) -> Any:

@@ -1,14 +1,13 @@
 """Folds for cross-validation. They are weights on the same rows, so nothing is copied."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from thalweg.blocks.memory import InMemory
 from thalweg.blocks.rows import Block
-from thalweg.blocks.source import Blocks, Result
+from thalweg.blocks.source import Blocks, Derived, size_of
 from thalweg.kernels import passes
 from thalweg.kernels.storage import tiles
 from thalweg.objectives.linear import LinearObjective
@@ -23,10 +22,13 @@ def splits(objective: LinearObjective) -> list[tuple[LinearObjective, LinearObje
     if isinstance(blocks, InMemory):
         pairs = _dealt(objective, blocks)
     else:
-        pairs = ((_EveryFifth(blocks, fold, False), _EveryFifth(blocks, fold, True)) for fold in range(FOLDS))
+        pairs = (
+            (Derived(blocks, _masked, fold, False), Derived(blocks, _masked, fold, True))
+            for fold in range(FOLDS)
+        )
     found = []
     for pair in pairs:
-        train, test = (replace(objective, blocks=part, weight=part.total(_weight)) for part in pair)
+        train, test = (replace(objective, blocks=part, weight=part.total(size_of)[2]) for part in pair)
         if train.weight and test.weight:
             found.append((train, test))
     return found
@@ -54,33 +56,7 @@ def _dealt(objective: LinearObjective, blocks: InMemory) -> Iterator[tuple[Block
         yield train, test
 
 
-class _EveryFifth(Blocks):
-    """Rows that can't be sorted are dealt in the order that they come in."""
-
-    def __init__(self, whole: Blocks, fold: int, held_out: bool) -> None:
-        self._whole, self._which = whole, (fold, held_out)
-        self.rows, self.width, self.stored = whole.rows, whole.width, whole.stored
-        self.costly, self.remote, self.threads = whole.costly, whole.remote, whole.threads
-
-    def map(self, function: Callable[..., Result], *arguments: Any) -> Iterable[Result]:
-        return self._whole.map(_on_fold, self._which, function, *arguments)
-
-    def total(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        return self._whole.total(_on_fold, self._which, function, *arguments)
-
-    def visit(self, shuffler: np.random.Generator | None = None) -> Iterator[Block]:
-        return (_masked(block, *self._which) for block in self._whole.visit(shuffler))
-
-
 def _masked(block: Block, fold: int, held_out: bool) -> Block:
+    """Rows that can't be sorted are dealt in the order that they come in."""
     kept = (np.arange(len(block.target)) % FOLDS == fold) == held_out
     return block._replace(weight=kept * (1.0 if block.weight is None else block.weight))
-
-
-def _on_fold(block: Block, which: tuple[int, bool], function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(_masked(block, *which), *arguments)
-
-
-def _weight(block: Block) -> float:
-    assert block.weight is not None
-    return float(block.weight.sum())

@@ -173,6 +173,6 @@ def _curvatures(objective: LinearObjective, theta: np.ndarray, batch: int) -> tu
     """The steepest curvature of the mean loss, and of any one row's."""
     objective = replace(objective, user_penalty=Penalty(NOTHING, NOTHING))
     share = max(1e6, 5 * objective.blocks.width) / max(objective.blocks.stored, 1)
-    sample = objective.sampled(share) if share < 0.3 and not objective.blocks.remote else objective
+    sample = objective.sampled(share) if share < 0.3 else objective
     whole = steepest(sample if sample.weight else objective, theta)
     return whole, steepest_row(objective, theta) if batch < objective.summary.rows else 0.0

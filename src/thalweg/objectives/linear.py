@@ -8,7 +8,7 @@ import numpy as np
 
 from thalweg.blocks.memory import InMemory
 from thalweg.blocks.rows import Block, emptied, join
-from thalweg.blocks.source import Blocks, sample_of
+from thalweg.blocks.source import Blocks, Derived, sample_of, size_of
 from thalweg.kernels import passes
 from thalweg.kernels.losses import LOSSES, Loss
 from thalweg.kernels.storage import NOTHING, tiles
@@ -214,8 +214,12 @@ class LinearObjective:
         return float((farthest @ np.abs(step)).max())
 
     def sampled(self, share: float) -> "LinearObjective":
-        """The same objective on about this share of the rows, in memory."""
-        return self.on(join(self.blocks.total(sample_of, share)))
+        """The same objective on about this share of the rows, in memory unless they are remote."""
+        if not self.blocks.remote:
+            return self.on(join(self.blocks.total(sample_of, share)))
+        sample = Derived(self.blocks, _sample, share)
+        sample.rows, sample.stored, weight = sample.total(size_of)
+        return replace(self, blocks=sample, weight=weight)
 
     def on(self, block: Block | None, weight: float | None = None) -> "LinearObjective":
         """The same objective on other rows, or with its sums divided by another weight."""
@@ -244,6 +248,10 @@ class LinearObjective:
         if self.intercept:
             coefficients[-1] = x[..., -self.outputs :]
         return coefficients
+
+
+def _sample(block: Block, share: float) -> Block:
+    return sample_of(block, share)[0]
 
 
 def _total_offset(block: Block, link: str) -> float:
