@@ -90,6 +90,8 @@ class Exact:
             top = curvature[seen][-1]
             real &= curvature >= min(top, max(1e-6 * top, 1e-12 * top**0.5))
             doubts -= mixed_in
+            if not np.abs(doubts).max() < 1e100:  # the curvature is all rounding, as when classes separate
+                return
             self._flat = np.hstack([self._flat, doubts[:, real] / np.sqrt(curvature[real])])
             doubts = doubts[:, ~real]
             if real.all():

@@ -39,9 +39,10 @@ class Proof:
         reach, measured_at = objective.reach(), step.measured_at
         if reach < np.inf:
             if objective.largest_move(step.direction, reach / 4) > reach / 4:
-                self._escapes += measured_at is point.theta and -step.slope < 1e-10 * point.value
+                self._escapes += measured_at is point.theta and -step.slope < 1e-8 * point.value
                 # A blurred hinge fades for ever on rows where the true one has long been zero.
-                if objective.kind.link == "margin" and objective.penalty.absent and self._escapes >= 2:
+                fades = objective.kind.link == "margin" and objective.penalty.absent
+                if fades and self._escapes >= 3 and gap < 1e-10 * point.value:
                     self.floor = max(self.floor, lowest - 10 * gap)
                 return measured_at is not None and measured_at is not point.theta
             if measured_at is not None and objective.move_bound(point.theta - measured_at) > reach / 2:
@@ -59,7 +60,7 @@ class Proof:
         objective = self._objective
         # A loss this low leaves no room for one row on the wrong side.
         parted = objective.kind.classifies and loss * objective.weight < 0.1 * objective.summary.lightest
-        escaping = self._escapes >= (3 if at_end else 9) and not self.holds(loss)
+        escaping = self._escapes >= (3 if at_end else 12) and not self.holds(loss)
         if not self._may_escape or not (parted or escaping or loss < 1e-14 * self._baseline):
             return None
         cause = "some combination of the columns singles out rows whose target is always 0"
