@@ -202,3 +202,12 @@ def test_noise_that_hides_the_minimum_is_stalled_until_there_is_a_gradient(spoil
 def test_an_automatic_rate_never_leaps_on_a_convex_problem(name, method):
     run = PROBLEMS[name](method=method)
     assert run.success and run.history.loss.max() <= 2 * run.history.loss[0]
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [np.negative, np.flip, np.zeros_like, lambda g: g * [1, 0], lambda g: g + [0.1, 0], lambda g: g * np.nan],
+)
+def test_a_wrong_gradient_is_named(spoil):
+    run = tw.minimize(rosen, [-1.2, 1], jac=lambda x: spoil(rosen_der(x)))
+    assert run.verdict == "stalled" and "jac is not the gradient" in run.message, run.message

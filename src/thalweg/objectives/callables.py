@@ -31,7 +31,7 @@ class PythonFunction(Function):
 
     def __init__(self, f: Callable[..., Any], box: Box, args: tuple[Any, ...], jac: Any) -> None:
         super().__init__(box, exact=jac is not None)
-        self.f, self.args, self.jac = f, args, jac
+        self.f, self.args, self.jac, self.has_users_gradient = f, args, jac, jac is not None
         self._paired_gradient: Any = None
 
     def _compute(self, x: np.ndarray) -> float:
@@ -65,6 +65,7 @@ class PythonCurve(Squares):
     ) -> None:
         super().__init__(box, exact=jac is not None)
         self.model, self.xdata, self.ydata, self.whiten, self.jac = model, xdata, ydata, whiten, jac
+        self.has_users_gradient = jac is not None
         self.rows, self.response_size = len(ydata), float(np.linalg.norm(whiten(ydata)))
 
     def fitted(self, x: np.ndarray) -> np.ndarray:

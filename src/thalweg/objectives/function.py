@@ -26,6 +26,8 @@ class Function(ABC):
     rows = 0
     note = ""
     start_value = math.nan
+    has_users_gradient = False
+    """Whether the gradient is the user's own, and so may be wrong."""
     is_cheap = False
     """Whether an evaluation costs so little that the last digits are worth a few more."""
 

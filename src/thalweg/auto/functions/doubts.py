@@ -8,8 +8,9 @@ import numpy as np
 from thalweg.auto.functions.bowl import RESOLUTION, Bowl
 from thalweg.auto.functions.kinks import cross_kink
 from thalweg.auto.functions.probes import FAR, NEAR, SURVEY, Ray, Side, shake
+from thalweg.auto.functions.quasi_newton import MOST_DENSE
 from thalweg.descent.run import Verdict
-from thalweg.objectives.function import Function, Point, Squares
+from thalweg.objectives.function import STEEPEST_SLOPE, Function, Point, Squares
 
 
 class Finding(NamedTuple):
@@ -43,6 +44,8 @@ class Doubts:
             pairs.append(self._look(ray, NEAR))
             if (x := self._way_down(pairs[-1])) is not None:
                 return self._move(x)
+        if not np.abs(self.at.g).max() < STEEPEST_SLOPE and (x := self._down_an_axis()) is not None:
+            return self._move(x)
         degenerate = 0 if is_valley else sum(not pair[0].is_parabolic() for pair in pairs)
         # In a corner of the bounds, the way down can lie between directions that all leave them.
         in_corner = any(side.ends_at_bound() and side.wall < 1e-3 for pair in pairs for side in pair)
@@ -54,11 +57,20 @@ class Doubts:
         """The way it came, if f is no higher beyond: as for separable classes, a whole cone may fall."""
         way = self.at.x - self.box.start
         if (
-            self.box.growth(self.at.x) < 10
-            or not self.function.value(self.box.clip(self.at.x + way)) <= self.at.f
+            self.box.growth(self.at.x) > 10
+            and self.function.value(self.box.clip(self.at.x + way)) <= self.at.f
         ):
-            return []
-        return [Ray(way, None, rays[0].diagonal if rays else 0 * way)]
+            return [Ray(way, None, rays[0].diagonal if rays else 0 * way)]
+        return []
+
+    def _down_an_axis(self) -> np.ndarray | None:
+        """An infinite slope, as at a cusp, spoils every direction that the curvature suggests."""
+        function, at = self.function, self.at
+        for index in np.flatnonzero(at.g)[:MOST_DENSE]:
+            x = self.box.clip(at.x - RESOLUTION * np.sign(at.g) * self.span * self.box.axis(index))
+            if function.value(x) < at.f - 4 * function.noise(at.f):
+                return x
+        return None
 
     def _mixture(self, rays: list[Ray]) -> Ray | None:
         """If a random mixture of many flat directions is flat, then so are they all."""
@@ -115,18 +127,13 @@ class Doubts:
         if any(side.wall <= 1e-6 and math.isnan(side.rise(side.wall)) for pair in pairs for side in pair):
             cause = "f is undefined just beyond this point. Give bounds that keep it defined"
         elif order < 0.2:
-            cause = (
-                "f jumps here, so its slope says nothing. Smooth it, or give bounds on one side of the jump"
-            )
-        elif (
-            order > 1.7
-            or len(at.x) == 1
-            or (crossed := cross_kink(function, at, self.tol)) is True
-            and order > 0.8
-        ):
+            cause = "f jumps here, so its slope says nothing. Smooth it, or give bounds on one side"
+        elif order > 1.7 or len(at.x) == 1:
             return None
-        elif isinstance(crossed, np.ndarray):
+        elif isinstance(crossed := cross_kink(function, at, self.tol), np.ndarray):
             return self._move(crossed)
+        elif crossed and order > 0.8:
+            return None
         else:
             cause = "f has a kink here that hides the way on. Smooth it, as with sqrt(x^2 + 1e-12) for abs(x)"
         return Finding(at, Verdict.STALLED, cause)
@@ -144,6 +151,8 @@ class Doubts:
                 return self._flat(index, came_down=False)
             came_along = not all(is_open) or abs(self._way_back(far)) > 0.9
             has_run_off = came_along and self.box.growth(self.at.x) > 1e4 and self._has_effect(far)
+            if 0 < self.function.start_value - self.at.f < 1e3 * self.function.noise(self.at.f):
+                return self._blurred(self.box.name(index), min(far.wall, 1.0) * self.span[index])
             if has_run_off or near.fades() or far.fades():
                 if has_run_off or any(is_open) or far.wall > 0.5:
                     came_down = all(is_open) or self._way_back(near) > 0.1

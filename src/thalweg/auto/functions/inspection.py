@@ -1,18 +1,20 @@
 """Where the strides end: measure the curvature, and confirm a minimum with it or find a way on."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
 from thalweg.auto.functions import products
 from thalweg.auto.functions.bowl import Bowl, holds_minimum, settle
 from thalweg.auto.functions.doubts import Doubts, Finding
+from thalweg.auto.functions.gradient_check import gradient_fault
 from thalweg.auto.functions.kinks import is_pole, orders_of_rise
 from thalweg.auto.functions.line_search import search
 from thalweg.auto.functions.probes import Ray
-from thalweg.auto.functions.scales import zoom_on_offsets, zoom_on_small
+from thalweg.auto.functions.scales import zoom_in
 from thalweg.descent.run import Verdict
-from thalweg.objectives.function import Function, Point, Squares
+from thalweg.objectives.function import Function, Point
 
 
 class Inspector:
@@ -21,42 +23,62 @@ class Inspector:
         self.aim = tol * (1e-8 if function.is_cheap else 1e-2)
         self._idle = 0  # inspections in a row after which the function was not clearly lower
         self._last_value = math.inf
-        self._count = 0  # every fourth looks far, so as not to creep down an endless slope
+        self._count = 0
+        self._looks_far = False
 
     def inspect(self, at: Point, diagonal: np.ndarray | None, effort: int) -> Finding:
         """`diagonal` estimates the inverse Hessian's, where the variables are too many for all of it."""
-        function, fall = self.function, self.function.start_value - at.f
-        self._idle = self._idle + 1 if at.f > self._last_value - 3 * function.noise(at.f) else 0
+        self._idle = self._idle + 1 if at.f > self._last_value - 3 * self.function.noise(at.f) else 0
         self._last_value, self._count = at.f, self._count + 1
-        for is_retry in (False, True):
-            at = function.sharpened(at)
-            free = self._free(at)
-            if not free.any():
-                return Finding(at, Verdict.CONVERGED, "every variable is held by a bound")
-            if diagonal is None:
-                found = self._by_matrix(at, free)
-            else:
-                found = self._by_products(at, diagonal * free, effort)
-            if isinstance(found, Finding):
-                return found
-            rays = found
-            if is_retry:
-                break
-            noise = function.noise(at.f)
+        if self._count > 200 + 20 * len(at.x):
+            cause = "it only creeps, as along a kink or the edge of f's domain. Smooth f, or give bounds"
+            return Finding(at, Verdict.STALLED, cause)
+        # Now and then it passes over a short step, so as not to creep down an endless slope.
+        self._looks_far = self._count % 4 == 0
+        finding = self._examine(at, diagonal, effort)
+        if self._looks_far and finding.verdict not in (None, Verdict.CONVERGED):
+            self._looks_far = False
+            return self._examine(at, diagonal, effort)
+        return finding
+
+    def _examine(self, at: Point, diagonal: np.ndarray | None, effort: int) -> Finding:
+        function = self.function
+        at, found = self._measure(at, diagonal, effort)
+        if isinstance(found, Finding):
+            return found
+        if function.has_users_gradient and (cause := gradient_fault(function, at.x) or self._fault_at_start):
+            return Finding(at, Verdict.STALLED, cause)
+        known_noise = max(function.noise(at.f), 1e-20 * (function.start_value - at.f))
+        function.listen(at.x)
+        orders = orders_of_rise(function, at)
+        is_wild = not orders or not all(0.5 < order < 8 for order in orders)
+        if has_zoomed := zoom_in(function, at, is_wild):
             function.listen(at.x)
             orders = orders_of_rise(function, at)
-            is_wild = not orders or not all(0.5 < order < 8 for order in orders)
-            # A curve's strides need no scale, and long differences suit a parameter that enters linearly.
-            needs_scales = is_wild or not isinstance(function, Squares)
-            if (needs_scales and zoom_on_small(function, at)) or (is_wild and zoom_on_offsets(function, at)):
-                function.listen(at.x)
-                orders = orders_of_rise(function, at)
-            elif is_wild and is_pole(function, at):
-                cause = "f falls without limit on the way to this point. Give bounds that keep away from it"
-                return Finding(at, Verdict.UNBOUNDED, cause)
-            elif function.differences is None and function.noise(at.f) < 4 * max(noise, 1e-20 * fall):
-                break
-        return Doubts(function, at, self.tol).resolve(rays, min(orders, default=2.0))
+        elif is_wild and is_pole(function, at):
+            cause = "f falls without limit on the way to this point. Give bounds that keep away from it"
+            return Finding(at, Verdict.UNBOUNDED, cause)
+        if has_zoomed or function.differences is not None or function.noise(at.f) >= 4 * known_noise:
+            at, found = self._measure(at, diagonal, effort)
+            if isinstance(found, Finding):
+                return found
+        return Doubts(function, at, self.tol).resolve(found, min(orders, default=2.0))
+
+    @cached_property
+    def _fault_at_start(self) -> str | None:
+        return gradient_fault(self.function, self.box.start)
+
+    def _measure(
+        self, at: Point, diagonal: np.ndarray | None, effort: int
+    ) -> tuple[Point, Finding | list[Ray]]:
+        """The point with its best gradient, and what the curvature finds or else leaves in doubt."""
+        at = self.function.sharpened(at)
+        free = self._free(at)
+        if not free.any():
+            return at, Finding(at, Verdict.CONVERGED, "every variable is held by a bound")
+        if diagonal is None:
+            return at, self._by_matrix(at, free)
+        return at, self._by_products(at, diagonal * free, effort)
 
     def _free(self, at: Point) -> np.ndarray:
         """The variables that no bound holds. A difference to one side can show a slope that isn't there."""
@@ -77,7 +99,7 @@ class Inspector:
         if holds_minimum(function, settled, bowl, self.tol):
             cause = "the remaining step is negligible, and every direction curves up"
             return Finding(settled, Verdict.CONVERGED, cause)
-        if settled.f < at.f - function.noise(at.f) and not self._idle and self._count % 4:
+        if settled.f < at.f - function.noise(at.f) and not self._idle and not self._looks_far:
             return Finding(settled, bowl=bowl)
         if better := self._along(at, bowl.step(at.g)):
             return Finding(better, bowl=bowl)
@@ -100,7 +122,7 @@ class Inspector:
 
     def _along(self, at: Point, step: np.ndarray) -> Point | None:
         length = self.box.relative(at.x, step)
-        if self._idle > 2 or self._count % 4 == 0 or not self.tol / 10 < length < math.inf:
+        if self._idle > 2 or self._looks_far or not self.tol / 10 < length < math.inf:
             return None
         better = search(self.function, at, step / max(1.0, np.abs(step / self.box.span(at.x)).max()), 0.2)
         # Across a kink, a step that is cut to nothing still gains a little, for ever.

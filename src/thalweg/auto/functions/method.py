@@ -15,7 +15,7 @@ from thalweg.descent.run import Ending, Verdict
 from thalweg.objectives.function import Function, Point, Squares
 
 TOLERANCE = 1e-6
-RUN_OFF = 1e12  # a variable that has grown by this factor, and is still not at a minimum
+RUN_OFF = 1e12  # a variable or a fall that has grown by this factor, with no minimum in sight
 
 
 class Automatic:
@@ -72,9 +72,9 @@ class Automatic:
         return Ending(verdict, f"{verdict} at step {nit:,}, where f is {at.f:.7g}: {finding.cause}")
 
     def _has_run_off(self, at: Point) -> bool:
-        return (
-            np.abs(at.x) > RUN_OFF * np.maximum(self.function.box.typical, 1.0)
-        ).any() and at.f < self._marks[0]
+        is_far = (np.abs(at.x) > RUN_OFF * np.maximum(self.function.box.typical, 1.0)).any()
+        is_deep = at.f < self._marks[0] - RUN_OFF * abs(self._marks[0]) and at.f < -RUN_OFF
+        return bool(is_far or is_deep) and at.f < self._marks[0]
 
     def _unbounded(self, at: Point, direction: np.ndarray) -> Ending:
         box = self.function.box

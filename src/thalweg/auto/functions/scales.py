@@ -7,7 +7,7 @@ import numpy as np
 from thalweg.auto.functions.kinks import bend
 from thalweg.auto.functions.quasi_newton import MOST_DENSE
 from thalweg.objectives.box import AS_GOOD_AS_ZERO
-from thalweg.objectives.function import Function, Point
+from thalweg.objectives.function import Function, Point, Squares
 
 
 def find_scales(function: Function, at: Point) -> tuple[Point, np.ndarray]:
@@ -74,27 +74,36 @@ def _measure(function: Function, at: Point, index: int, change: float) -> float:
     return length if long < np.inf else box.typical[index]
 
 
-def zoom_on_small(function: Function, at: Point) -> bool:
-    """Shrink the scale of any variable that belongs far below it, as nanoseconds do that started at 1."""
-    box, clear = function.box, 1000 * function.noise(at.f)
-    small = (np.abs(at.x) < 1e-4 * box.breadth(at.x)) & (np.abs(at.x) > 1e-100)
-    if not small.any() or function.value(box.clip(at.x * ~small)) <= at.f + clear:
-        return False
-    if len(at.x) <= MOST_DENSE:
-        small[small] = [
-            bend(function, at, at.x * box.axis(each) / 10) > clear for each in np.flatnonzero(small)
-        ]
-    box.shrink(small, np.abs(at.x[small]))
-    return bool(small.any())
+def zoom_in(function: Function, at: Point, is_wild: bool) -> bool:
+    """Shrink the scale of each variable that has proved far finer than it. True if there is one.
 
-
-def zoom_on_offsets(function: Function, at: Point) -> bool:
-    """Shrink the scale of any variable whose features are far finer than itself, as a date's are."""
-    indices = range(len(at.x) if len(at.x) <= MOST_DENSE else 0)
+    The function `is_wild` if it rises with no steady power of the distance.
+    """
+    # A curve's strides need no scale, and long differences suit a parameter that enters linearly.
+    if (is_wild or not isinstance(function, Squares)) and _zoom_on_small(function, at):
+        return True
+    indices = range(len(at.x) if is_wild and len(at.x) <= MOST_DENSE else 0)
     return sum(_zoom_on_offset(function, at, index) for index in indices) > 0
 
 
+def _zoom_on_small(function: Function, at: Point) -> bool:
+    """For variables that belong far below their start, such as nanoseconds that started at 1."""
+    box, clear = function.box, 1000 * function.noise(at.f)
+    sizes = np.abs(at.x)
+    small = (sizes < 1e-4 * box.breadth(at.x)) & (sizes > 1e-100)
+    if small.sum() <= len(sizes) // 10 or function.value(box.clip(at.x * ~small)) <= at.f + clear:
+        return False  # among many, a few are small by chance
+    if len(sizes) > MOST_DENSE:
+        sizes = np.maximum(sizes, np.median(sizes[small]))
+    else:
+        for index in np.flatnonzero(small):
+            small[index] = bend(function, at, at.x * box.axis(index) / 10) > clear
+    box.shrink(small, sizes[small])
+    return bool(small.any())
+
+
 def _zoom_on_offset(function: Function, at: Point, index: int) -> bool:
+    """For a variable whose features are far finer than itself, as a date's are."""
     box, clear = function.box, 1000 * function.noise(at.f)
     steps = box.breadth(at.x)[index] * 10.0 ** np.arange(-11, -2)
     bends = [bend(function, at, step * box.axis(index)) for step in steps]
