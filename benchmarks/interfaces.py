@@ -14,7 +14,10 @@ import pandas as pd
 import polars as pl
 import scipy.sparse
 from common import Ratios, best_time
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, SGDRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import thalweg as tw
 
@@ -53,8 +56,9 @@ def fits(ratios):
     y = X.sum(axis=1) + random.normal(size=len(X))
     race(ratios, "fit 20,000 x 13", lambda: tw.Regressor().fit(X, y), {"Ridge": lambda: Ridge().fit(X, y)})
     ours, theirs = tw.Regressor(), SGDRegressor()
-    peer = {"SGDRegressor": lambda: theirs.partial_fit(X[:100], y[:100])}
-    race(ratios, "partial_fit 100 x 13", lambda: ours.partial_fit(X[:100], y[:100]), peer)
+    for rows in (100, 20_000):
+        peer = {"SGDRegressor": partial(theirs.partial_fit, X[:rows], y[:rows])}
+        race(ratios, f"partial_fit {rows:,} x 13", partial(ours.partial_fit, X[:rows], y[:rows]), peer)
 
     X = random.normal(size=(200_000, 30)) + random.normal(size=(200_000, 1))
     labels = X @ random.normal(size=30) / 4 > random.logistic(size=len(X))
@@ -97,6 +101,23 @@ def predictions(ratios):
             note = f"X @ w alone: {per_call(bare):.2g} s" if name == "array" else ""
             peer = {"LinearRegression": partial(theirs.predict, part)}
             race(ratios, f"predict {size}, {name}", partial(ours.predict, part), peer, note)
+    table = (
+        stores["pandas"]
+        .iloc[:, :5]
+        .assign(
+            **{
+                f"c{column}": pd.Series(random.integers(300, size=len(X))).map("level {}".format)
+                for column in range(3)
+            }
+        )
+    )
+    one_hot = make_column_transformer((OneHotEncoder(), ["c0", "c1", "c2"]), remainder="passthrough")
+    ours, theirs = (
+        each.fit(table[:20_000], y[:20_000]) for each in (tw.Regressor(), make_pipeline(one_hot, Ridge()))
+    )
+    for size, part in (("one row", table[:1]), ("a million rows", table)):
+        peer = {"OneHotEncoder, Ridge": partial(theirs.predict, part)}
+        race(ratios, f"predict {size}, pandas with text", partial(ours.predict, part), peer)
     ours, theirs = (kind().fit(X[:1000], y[:1000] > 0) for kind in (tw.Classifier, LogisticRegression))
     for size, part in (("one row", X[:1]), ("a million rows", X)):
         peer = {"LogisticRegression": partial(theirs.predict_proba, part)}

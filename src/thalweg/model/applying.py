@@ -9,7 +9,6 @@ import polars as pl
 
 from thalweg.errors import InputError
 from thalweg.model.model import Model, likeliest
-from thalweg.model.predictor import linear_predictor
 from thalweg.model.roles import named
 from thalweg.tables.chunk import KEPT, Chunk
 from thalweg.tables.encoder import Encoder
@@ -40,12 +39,15 @@ def predictions(
     columns = list(dict.fromkeys(encoder.inputs + [model.exposure] * bool(model.exposure)))
     for chunk in table.chunks(Request(columns, encoder.categories, kept)):  # type: ignore[arg-type]
         for frame in chunk.frame.iter_slices(max(1, MOST_CELLS // len(model.coef))):
-            rows = encoder.encode(frame, chunk.origin)
-            if model.encoder is None and isinstance(rows, np.ndarray) and np.isnan(rows).any():
-                for name, gaps in zip(encoder.inputs, np.isnan(rows).T, strict=True):
-                    Chunk(frame, chunk.origin).refuse(name, gaps, "can't be filled by a model of a matrix")
-            unseen += encoder.unseen(rows)
-            z = linear_predictor(rows, model.coef, model.intercept)
+            z, new = encoder.times(frame, model.coef, chunk.origin)
+            if model.encoder is None and not table.sparse and np.isnan(z).any():
+                part = Chunk(frame, chunk.origin)
+                for name in encoder.inputs:
+                    part.refuse(
+                        name, np.isnan(Number(name).read(part)), "can't be filled by a model of a matrix"
+                    )
+            z += model.intercept
+            unseen += new
             output = _output(model, pl.DataFrame({name: frame[KEPT + name] for name in kept}), z)
             if model.exposure:
                 exposure = amounts(Chunk(frame, chunk.origin), model.exposure)

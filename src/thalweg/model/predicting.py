@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.blocks.rows import Csr
 from thalweg.errors import InputError
 from thalweg.model import arrays
 from thalweg.model.examples import Examples, check_width, rows_for
@@ -46,9 +47,26 @@ def linear_predictions(model: Model, X: Any, offset: Any, threads: int = 1) -> n
         X, _, _, offset = Examples(X, offset=offset).checked(False)
     elif model.exposure is not None:
         offset = _log_exposure(X, model.exposure)
-    rows = rows_for(X, model)
+    if model.encoder is not None and arrays.is_frame(X):
+        from thalweg.tables.frames import as_polars
+
+        z, _ = model.encoder.times(as_polars(X), model.coef)
+        z += model.intercept if offset is None else model.intercept + offset[:, None]
+        return z
+    rows = rows_for(_as_stored(X), model)
     check_width(rows, model)
     return linear_predictor(rows, model.coef, model.intercept, offset, threads)
+
+
+def _as_stored(X: Any) -> Any:
+    """A product doesn't mind a column that is named twice, and looking for one would double its cost."""
+    plain = (
+        hasattr(type(X), "tocsr")
+        and X.format == "csr"
+        and X.ndim == 2
+        and X.dtype in (np.float32, np.float64)
+    )
+    return Csr(X.data, X.indices, X.indptr, X.shape[1]) if plain else X
 
 
 def _log_exposure(X: Any, name: str) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The encoder: turns a table's rows into the numbers and codes that a linear model reads."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from functools import cached_property
 from typing import Any
@@ -63,31 +63,52 @@ class Encoder:
 
     def encode(self, frame: pl.DataFrame, origin: str = "") -> Rows:
         """The rows of a frame whose columns are found by name. `origin` names it in messages."""
-        found = Names(frame.columns).find_all(self.inputs, origin)
-        renamed = {own: name for name, own in found.items() if own != name}
-        chunk = Chunk(frame.rename(renamed) if renamed else frame, origin)
+        chunk = self._chunk(frame, origin)
         if isinstance(self.features[0], Sparse):
             return Csr(*self.features[0].encode(chunk), len(self.names))  # type: ignore[call-arg, arg-type]
-        numbers, codes = [], []
-        for feature, (count, starts) in zip(self.features, self._layout, strict=True):
-            encoded = feature.encode(chunk)
-            numbers += encoded[:count]
-            for positions, start in zip(encoded[count:], starts, strict=True):
-                codes.append(np.where(positions < 0, positions, positions + start))
+        numbers, groups = self._columns(chunk)
+        codes = [np.where(positions < 0, positions, positions + start) for _, start, positions in groups]
         matrix = _side_by_side(numbers, frame.height, np.float64)
         return (
             Coded(matrix, _side_by_side(codes, frame.height, np.int32), len(self.names)) if codes else matrix
         )
 
-    def unseen(self, rows: Rows) -> Counter[str]:
-        """How many of these encoded rows have a level with no coefficient, by column."""
-        if not isinstance(rows, Coded):
-            return Counter()
-        owners = [
-            feature for feature, (_, starts) in zip(self.features, self._layout, strict=True) for _ in starts
-        ]
-        counts = zip(owners, (rows.codes < 0).sum(axis=0).tolist(), strict=True)
-        return +Counter({feature.column: count for feature, count in counts if isinstance(feature, Category)})
+    def times(
+        self, frame: pl.DataFrame, coef: np.ndarray, origin: str = ""
+    ) -> tuple[np.ndarray, Counter[str]]:
+        """`encode(frame) @ coef.T`, without making the rows; and by column, how many have an unseen level."""
+        chunk, unseen = self._chunk(frame, origin), Counter[str]()
+        if isinstance(self.features[0], Sparse):
+            from scipy.sparse import csr_array
+
+            return csr_array(
+                tuple(self.features[0].encode(chunk)), (frame.height, coef.shape[1])
+            ) @ coef.T, unseen
+        (numbers, groups), z = self._columns(chunk), np.zeros((frame.height, len(coef)))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for run, tile in _tiles(numbers, frame.height):
+                np.matmul(tile, coef.T[: len(numbers)], out=z[run])
+        for feature, start, positions in groups:
+            effects, none = coef.T[start:][positions], positions < 0
+            effects[none] = 0
+            z += effects
+            if isinstance(feature, Category) and none.any():
+                unseen[feature.column] = int(none.sum())
+        return z, unseen
+
+    def _chunk(self, frame: pl.DataFrame, origin: str) -> Chunk:
+        found = Names(frame.columns).find_all(self.inputs, origin)
+        renamed = {own: name for name, own in found.items() if own != name}
+        return Chunk(frame.rename(renamed) if renamed else frame, origin)
+
+    def _columns(self, chunk: Chunk) -> tuple[list[np.ndarray], list[tuple[Feature, int, np.ndarray]]]:
+        """The numbers; and for each group its feature, its first coefficient and the rows' positions in it."""
+        numbers, groups = [], []
+        for feature, (count, starts) in zip(self.features, self._layout, strict=True):
+            encoded = feature.encode(chunk)
+            numbers += encoded[:count]
+            groups += [(feature, *group) for group in zip(starts, encoded[count:], strict=True)]
+        return numbers, groups
 
     def to_json(self) -> dict[str, Any]:
         features = [{"kind": feature.kind} | _fields(feature) for feature in self.features]
@@ -110,9 +131,15 @@ def _fields(feature: Feature) -> dict[str, Any]:
 
 
 def _side_by_side(columns: list[np.ndarray], rows: int, dtype: type) -> np.ndarray:
-    """The columns as one array in C order, turned a cache's worth of rows at a time."""
+    """The columns as one array in C order."""
     matrix: np.ndarray = np.empty((rows, len(columns)), dtype)
+    for run, tile in _tiles(columns, rows):
+        matrix[run] = tile
+    return matrix
+
+
+def _tiles(columns: list[np.ndarray], rows: int) -> Iterator[tuple[slice, np.ndarray]]:
+    """Rows by columns, a cache's worth of rows at a time."""
     step = max(1024, (1 << 16) // max(1, len(columns)))
     for first in range(0, rows if columns else 0, step):
-        matrix[first : first + step] = np.array([column[first : first + step] for column in columns]).T
-    return matrix
+        yield slice(first, first + step), np.array([column[first : first + step] for column in columns]).T
