@@ -13,6 +13,7 @@ from thalweg.auto.quadratic import minimise_quadratic
 from thalweg.blocks.disk import OnDisk
 from thalweg.blocks.rows import Block, as_rows
 from thalweg.blocks.scratch import Scratch
+from thalweg.errors import InputError
 from thalweg.kernels import elementary, losses  # noqa: F401 (compiles exp and log)
 from thalweg.model.fit import fit_linear
 from thalweg.model.options import Options
@@ -225,3 +226,42 @@ def test_the_default_penalty_is_the_documented_one():
     squares[2:5] *= np.sqrt(words) * np.sqrt(words).sum() / words.sum()
     peer = LogisticRegression(C=1, solver="newton-cholesky", tol=1e-12).fit(X / np.sqrt(squares), y)
     np.testing.assert_allclose(fit(X, y, loss="logistic").coef, peer.coef_ / np.sqrt(squares), rtol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [300, 30_000])
+@pytest.mark.parametrize("loss", ["huber", "quantile"])
+def test_the_size_of_an_outlier_does_not_matter_to_a_robust_loss(loss, rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 4))
+    y, wild = X @ [1, -0.5, 0, 2] + rng.normal(size=rows), np.arange(rows) % 60 == 0
+    expected = fit(X, y + 100 * wild, loss=loss).coef
+    for size in (1e5, 1e9, 1e12):
+        result = fit(X, y + size * wild, loss=loss)
+        assert result.run.success, result.run.message
+        np.testing.assert_allclose(result.coef, expected, atol=0.02)
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson", "logistic"])
+def test_cross_validation_ignores_the_columns_units_signs_and_order_of_rows(loss):
+    X, y, *_ = shaped(loss, 120, 8, classes=3)
+    other = (X * np.geomspace(1e-3, 1e3, 8) * (-1) ** np.arange(8) + 7)[::-1]
+    first, second = (fit(*data, loss=loss, alpha="cv", l1_ratio=0.5) for data in ((X, y), (other, y[::-1])))
+    assert (first.alpha, first.run.fun) == pytest.approx((second.alpha, second.run.fun), rel=1e-6)
+
+
+def test_a_constant_offset_only_moves_the_intercept():
+    problem = shaped("poisson", 100, 3)
+    plain, moved = problem.fit(), problem._replace(offset=np.full(100, 800.0)).fit()
+    assert moved.run.success
+    np.testing.assert_allclose(
+        [*moved.coef[0], *moved.intercept + 800], [*plain.coef[0], *plain.intercept], rtol=1e-6
+    )
+
+
+@pytest.mark.parametrize(("size", "word"), [(1e-200, "small"), (1e200, "large")])
+def test_values_whose_squares_leave_the_range_of_floats_are_refused(size, word):
+    X, y, *_ = shaped("squared", 20, 2)
+    with pytest.raises(InputError, match=f"column 1 has values too {word}"):
+        fit(X * [1, size], y)
+    with pytest.raises(InputError, match=f"target has values too {word}"):
+        fit(X, y * size)

@@ -33,8 +33,9 @@ class Plan(NamedTuple):
 
 
 class Costs:
-    def __init__(self, objective: LinearObjective) -> None:
-        self._objective = objective
+    def __init__(self, objective: LinearObjective, exact_first: bool = False) -> None:
+        """With `exact_first`, no rough curvature is tried where an exact one fits in memory."""
+        self._objective, self._exact_first = objective, exact_first
         blocks, self._outputs = objective.blocks, objective.outputs
         self._rows, self._per_row = blocks.rows, blocks.stored / blocks.rows
         self._filled = np.append(objective.summary.share, 1)
@@ -48,8 +49,6 @@ class Costs:
             + 5e4
         )
         self.small = self.one_pass < UNNOTICED and not blocks.costly
-        self.easy = True
-        """Whether a rough curvature is worth trying before an exact one."""
 
     @cached_property
     def ridged(self) -> bool:
@@ -63,7 +62,7 @@ class Costs:
 
     def ladder(self) -> list[Plan]:
         """The estimates to try, the best last. The next is taken up once passes have cost as much."""
-        return [self.sketch()] * self._to_go_on(self._plans) + self._plans[::-1]
+        return ([self.sketch()] if self._needs_cheaper_plan(self._plans) else []) + self._plans[::-1]
 
     def suits_dual(self, curvature: float) -> bool:
         """Dual steps need few passes where a row can't move its own prediction far."""
@@ -71,11 +70,10 @@ class Costs:
         if not (isinstance(blocks, InMemory) and is_readable(blocks.block.rows)) or objective.penalty.l1.size:
             return False
         if objective.kind.cornered:
-            return not self.small and objective.stiffness() * curvature < (
-                1000 if self._to_go_on(self._plans) else 20
-            )
+            stiffest = 1000 if self._needs_cheaper_plan(self._plans) else 20
+            return not self.small and objective.stiffness() * curvature < stiffest
         sparse = 4 * self._per_row < blocks.width and blocks.stored < 60 * blocks.width
-        return sparse and objective.stiffness() * curvature < 1.5 and self._to_go_on(self._plans)
+        return sparse and objective.stiffness() * curvature < 1.5 and self._needs_cheaper_plan(self._plans)
 
     def steps_before_span(self) -> int | None:
         """How many steps to try before the problem is cut down to the span of the rows; None for never."""
@@ -84,12 +82,14 @@ class Costs:
             return None
         if not isinstance(objective.blocks, InMemory) or rows * width > max(objective.blocks.stored, 1 << 24):
             return None
-        solves = 1 if objective.loss == "squared" else 30 if objective.kind.cornered else 8
-        cost = (BLAS * rows / 2 + 2) * rows * objective.blocks.width + solves * self._outputs * _factorising(
-            rows
+        solves = 1 if objective.kind.quadratic else 30 if objective.kind.cornered else 8
+        products = (BLAS * rows / 2 + 2) * rows * objective.blocks.width
+        passes = (products + solves * self._outputs * _factorising(rows)) / self.one_pass
+        return (
+            0
+            if passes < 40 or not (self.ridged or self._needs_cheaper_plan(self._plans))
+            else int(passes / 2)
         )
-        passes = cost / self.one_pass
-        return 0 if passes < 40 or not (self.ridged or self._to_go_on(self._plans)) else int(passes / 2)
 
     @cached_property
     def _plans(self) -> list[Plan]:
@@ -97,12 +97,18 @@ class Costs:
         if objective.softmax and len(self._live) * self._outputs <= self._largest:
             plans.append(self.joint(self._live, len(self._live) * self._outputs))
         # With no ridge, only an exact curvature can vouch for the optimum.
-        if self._to_go_on(plans) and (self.ridged or not objective.softmax) and (layout := self._arrow()):
+        if (
+            self._needs_cheaper_plan(plans)
+            and (self.ridged or not objective.softmax)
+            and (layout := self._arrow())
+        ):
             plans.append(self.separate(layout))
         return plans
 
-    def _to_go_on(self, plans: list[Plan]) -> bool:
-        return not plans or (self.ridged and self.easy and plans[-1].cost > 30 * self.one_pass + 3e6)
+    def _needs_cheaper_plan(self, plans: list[Plan]) -> bool:
+        return not plans or (
+            self.ridged and not self._exact_first and plans[-1].cost > 30 * self.one_pass + 3e6
+        )
 
     @cached_property
     def _largest(self) -> int:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from thalweg.auto.costs import Plan
-from thalweg.auto.inverses import Exact, Rows, Sketch
+from thalweg.auto.inverses import Exact, Sketch, WayBack
 from thalweg.auto.trades import Trades
 from thalweg.objectives.hessian import Arrow, arrows, hessian_times, softmax_hessian
 from thalweg.objectives.linear import LinearObjective
@@ -45,7 +45,7 @@ class Curvature:
             return
         rounding = 4e-16 * np.abs(np.append(objective.scaling.centre, 0)) * objective.scaling.factor
         for chosen, arrow in zip(groups, measured, strict=True):
-            rows = Rows(
+            rows = WayBack(
                 partial(self._times, chosen),
                 rounding[chosen // outputs],
                 sample.blocks is not objective.blocks,

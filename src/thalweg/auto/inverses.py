@@ -16,7 +16,7 @@ class TooFewRows(Exception):
     """A sample of the rows misses a direction that the other rows curve in."""
 
 
-class Rows(NamedTuple):
+class WayBack(NamedTuple):
     """A way back to the data, for what the Hessian's sums can't tell."""
 
     times: Callable[[np.ndarray], np.ndarray]
@@ -33,7 +33,7 @@ class Exact:
     are measured again on the rows themselves.
     """
 
-    def __init__(self, arrow: Arrow, rows: Rows) -> None:
+    def __init__(self, arrow: Arrow, rows: WayBack) -> None:
         self._head = head = arrow.products.shape[1]
         self._size = np.sqrt(np.where(arrow.diagonal > 0, arrow.diagonal, 1))
         reduced, cross = arrow.products[:head], arrow.products[head:]
@@ -70,7 +70,7 @@ class Exact:
             solution += self._flat @ (self._flat.T @ gradient)
         return solution
 
-    def _settle(self, doubts: np.ndarray, rows: Rows) -> None:
+    def _settle(self, doubts: np.ndarray, rows: WayBack) -> None:
         """Sort the doubtful directions into `_flat`, which have unit curvature, and `null`."""
         doubts = doubts / np.linalg.norm(doubts * self._size[:, None], axis=0)
         noise = (self._size * np.maximum(DEPENDENT, rows.rounding))[:, None]

@@ -25,7 +25,7 @@ class WorkingSet:
         self._l1 = np.repeat(objective.penalty.l1, objective.outputs)
         self._live = np.repeat(objective.scaling.factor > 0, objective.outputs)
         self._secants = Secants(len(self._l1))
-        self._chosen = np.empty(0, int)
+        self._chosen, self._hessian, self._at = np.empty(0, int), np.empty((0, 0)), np.empty(0)
         self._diagonal: np.ndarray | None = None
         self._steps = self._age = 0
         self._slope = self._left = self._share = -np.inf
@@ -45,14 +45,10 @@ class WorkingSet:
         if not len(chosen):
             return Step(np.zeros(point.theta.shape), 0.0, 1.0, point.theta, self.of_intercepts)
         plan = self._plan(objective, chosen)
-        passes = (
-            60 if objective.loss == "squared" else 20 + self._steps
-        )  # a constant curvature is measured once
+        passes = 60 if objective.kind.quadratic else 20 + self._steps  # a constant curvature is measured once
         if len(chosen) > LARGEST_DENSE or plan.cost > passes * self._costs.one_pass + 2e7:
             return self._within_signs(objective, point, measure)
-        reusable = objective.loss == "squared" or (
-            plan.cost > self._costs.one_pass and 0 <= self._left < 0.03
-        )
+        reusable = objective.kind.quadratic or (plan.cost > self._costs.one_pass and 0 <= self._left < 0.03)
         if measure or not reusable or not np.isin(wanted, self._chosen, assume_unique=True).all():
             self._measure(objective, point.theta, chosen, plan)
         chosen = self._chosen
@@ -102,7 +98,7 @@ class WorkingSet:
         if objective.softmax:
             self._hessian = softmax_hessian(rows, theta, chosen)
         elif objective.outputs == 1:
-            known = objective.loss == "squared" and rows.weight / objective.weight == self._share
+            known = objective.kind.quadratic and rows.weight / objective.weight == self._share
             self._hessian = self._extended(rows, theta, chosen, self._chosen[: None if known else 0])
         else:
             at = output * plan.layout.head + np.searchsorted(plan.layout.columns, column)

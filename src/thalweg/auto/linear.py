@@ -40,16 +40,19 @@ class LinearDescent:
         tol: float | None,
         start: np.ndarray | None = None,
         watched: bool = False,
+        exact_first: bool = False,
     ) -> None:
         """Unless `watched`, a shortcut reports only some of its passes."""
         self._objective, self._start, self._watched = objective, start, watched
         self._tol, self._level = tol or objective.kind.tolerance, objective.level()
         self.baseline = objective.constant_loss(self._level[-1])
         """The objective with no coefficients."""
-        self.costs, self.proof = Costs(objective), Proof(objective, self._tol, self.baseline)
+        self.costs = Costs(objective, exact_first)
+        self.proof = Proof(objective, max(self._tol / objective.swell, min(self._tol, 1e-14)), self.baseline)
         self._polishes = tol == 0 or (tol is None and self.costs.small)
         self._newton: Newton | None = None
         self._way, self._passes = "", 0
+        self._best = Reached(0, self._level, self.baseline)
 
     @property
     def name(self) -> str:
@@ -84,7 +87,7 @@ class LinearDescent:
 
     def _reports(self, budget: int) -> Iterator[Reached | Ending]:
         """The start, the best point after some or all of at most `budget` steps, and the ending."""
-        self._best, ending = Reached(0, self._level, self.baseline), None
+        ending = None
         if self._start is not None and np.isfinite(loss := self._loss(self._start)):
             self._best = Reached(0, self._start, loss)
         yield self._best
@@ -100,7 +103,7 @@ class LinearDescent:
     def _shortcut(self) -> Shortcut | None:
         objective, costs = self._objective, self.costs
         if (patience := costs.steps_before_span()) is not None:
-            return WithinSpan(objective, self.baseline, patience, partial(self._solve_part, easy=False))
+            return WithinSpan(objective, self.baseline, patience, partial(self._solve_part, exact_first=True))
         if objective.outputs > 1 and not objective.softmax and isinstance(objective.blocks, InMemory):
             return ClassByClass(objective, self._solve_part)
         cold = self._start is None or objective.kind.cornered  # dual steps can't begin at a given point
@@ -111,7 +114,7 @@ class LinearDescent:
     def _by_shortcut(self, shortcut: Shortcut, budget: int) -> Stage:
         self._way, before, passes = shortcut.name, self._best.nit, self.evaluations
         self._newton = None
-        for steps, theta, floor in shortcut.attempts(budget - before, self._tol):
+        for steps, theta, floor in shortcut.attempts(budget - before, self.proof.tol):
             reached, self._passes = Reached(before + steps, theta, self._loss(theta)), passes + steps
             self._best = reached if reached.loss < self._best.loss else self._best._replace(nit=reached.nit)
             yield self._best
@@ -127,7 +130,7 @@ class LinearDescent:
         if (
             self._best.theta is self._level
             and newton.sample is not None
-            and self._objective.loss != "squared"
+            and not self._objective.kind.quadratic
         ):
             point = newton.at(self._sample_optimum(newton.sample))
         if point is not None and point.loss < self.baseline:
@@ -155,9 +158,8 @@ class LinearDescent:
         sample = replace(sample, user_penalty=sample.user_penalty._replace(ridge=ridge), blur=0.0)
         return Newton(sample, Costs(sample), self.baseline).roughly(self._level, 3e-3)
 
-    def _solve_part(self, part: LinearObjective, easy: bool = True) -> tuple[np.ndarray, float]:
-        descent = LinearDescent(part, None if self._polishes else 0.9 * self._tol)
-        descent.costs.easy = easy
+    def _solve_part(self, part: LinearObjective, exact_first: bool = False) -> tuple[np.ndarray, float]:
+        descent = LinearDescent(part, None if self._polishes else 0.9 * self._tol, exact_first=exact_first)
         return descent.solve()[0].theta, descent.proof.floor
 
     def _loss(self, theta: np.ndarray) -> float:

@@ -120,7 +120,8 @@ class Newton:
 
     def _is_polished(self, point: Point, step: Step, last_slope: float) -> bool:
         if self._objective.blur:
-            return _blurring(point) - step.slope < 1e-10 * point.loss or point.loss < 1e-20 * self._baseline
+            enough = max(1e-10 / self._objective.swell, 1e-15) * point.loss
+            return _blurring(point) - step.slope < enough or point.loss < 1e-20 * self._baseline
         stuck = step.measured_at is not None and -1e-14 * self._baseline < step.slope < last_slope / 4
         return stuck or -step.slope <= 1e-26 * point.value
 

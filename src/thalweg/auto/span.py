@@ -10,7 +10,8 @@ from thalweg.blocks.memory import InMemory
 from thalweg.blocks.rows import densify
 from thalweg.blocks.threads import in_threads
 from thalweg.kernels.storage import NOTHING
-from thalweg.objectives.linear import LinearObjective, Penalty
+from thalweg.objectives.linear import LinearObjective
+from thalweg.objectives.penalty import Penalty
 from thalweg.objectives.scaling import for_auto
 from thalweg.objectives.summary import summarise
 
@@ -98,7 +99,7 @@ class WithinSpan:
 
     def attempts(self, budget: int, tol: float) -> Iterator[tuple[int, np.ndarray, float]]:
         objective, span = self._objective, Span(self._objective)
-        if objective.loss == "squared" and self._firm:
+        if objective.kind.quadratic and self._firm:
             yield 1, *span.least_squares()
             return
         reduced = span.reduced(1e-14 if self._firm else 1e-9)

@@ -47,7 +47,8 @@ class QuasiNewton:
         self._curvature: Curvature | None = None
         self.of_intercepts = np.zeros(objective.outputs)
         self._steps = self._age = self._measures = 0
-        self._slope = -np.inf
+        self._slope = self._value = -np.inf
+        self._measured_on: LinearObjective | None = None
         self._adopt(objective, self._plans.pop(0))
 
     @property
@@ -67,7 +68,7 @@ class QuasiNewton:
         step = self._step(point)
         if self._curvature is not None and self._curvature.exact and self._age:
             left = step.slope / self._slope if -np.inf < self._slope < 0 else 1.0
-            near = -step.slope < 1e-3 * point.value or objective.loss == "squared"
+            near = -step.slope < 1e-3 * point.value or objective.kind.quadratic
             if self.sample and self._age == 1 and left > 0.2 and near:
                 self._widen(objective)
             # Measure again if that costs less than the passes that it would save.
@@ -98,9 +99,9 @@ class QuasiNewton:
         if self._constant and self._curvature is not None and self._measured_on is self.sample:
             return False
         price = self._plan.cost / self._costs.one_pass
-        return (
-            left > min(0.01 * price, 0.1) and (self._age + 1) * 2 >= price or self._costs.small and price < 5
-        )
+        if self._costs.small and price < 5:
+            return True
+        return left > min(0.01 * price, 0.1) and (self._age + 1) * 2 >= price
 
     def _step(self, point: Point) -> Step:
         curvature = self._curvature
@@ -139,7 +140,7 @@ class QuasiNewton:
         self._age, self._value, self._measured_on = 0, point.value, self.sample
 
     def _adopt(self, objective: LinearObjective, plan: Plan) -> None:
-        self._plan, self._constant = plan, objective.loss == "squared"
+        self._plan, self._constant = plan, objective.kind.quadratic
         self.sample = objective.sampled(plan.share) if plan.share < 1 else None
         if self.sample and not self.sample.weight:
             self._widen(objective)

@@ -26,7 +26,7 @@ def thread_count(n_jobs: int | None) -> int:
 
 def in_threads(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
     """`function` of every item at once. The calling thread takes the first."""
-    others = [_pool().submit(function, item) for item in items[1:]]
+    others = [_pool().submit(copy_context().run, function, item) for item in items[1:]]
     return [function(items[0]), *(other.result() for other in others)]
 
 

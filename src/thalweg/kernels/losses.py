@@ -90,6 +90,11 @@ class Loss(NamedTuple):
     """Whether the slope jumps."""
 
     @property
+    def quadratic(self) -> bool:
+        """Whether the curvature is the same everywhere."""
+        return self.terms is squared
+
+    @property
     def tolerance(self) -> float:
         return 1e-4 if self.cornered else 1e-6
 

@@ -30,7 +30,7 @@ class Idle(IntEnum):
     """The penalty of the missed steps is charged at the next one. This alone is not exact."""
 
 
-class Plan(NamedTuple):
+class Itinerary(NamedTuple):
     order: np.ndarray
     rates: np.ndarray
     t: int
@@ -89,7 +89,7 @@ def take_steps(
     rows, outputs, width = block.rows, uint64(state.theta.shape[0]), uint64(state.theta.shape[1] - 1)
     batch, idle, direct = plan.batch, plan.idle, plan.direct
     if general is None:
-        outputs, batch, idle, direct = uint64(1), 1, idle & 1, True
+        outputs, batch, idle, direct = uint64(1), 1, min(idle, Idle.STILL.value), True
         columns = Columns(
             columns.shift,
             columns.factor,

@@ -13,7 +13,8 @@ from thalweg.kernels.storage import NOTHING
 from thalweg.model.folds import splits
 from thalweg.model.options import Options
 from thalweg.objectives.hessian import arrows
-from thalweg.objectives.linear import LinearObjective, Penalty
+from thalweg.objectives.linear import LinearObjective
+from thalweg.objectives.penalty import Penalty
 from thalweg.objectives.scaling import natural_units
 
 
@@ -31,7 +32,7 @@ def choose_alpha(objective: LinearObjective, options: Options) -> tuple[float, n
 def _search(objective: LinearObjective, unit: np.ndarray, l1_ratio: float) -> tuple[float, np.ndarray | None]:
     """Follow the held-out loss downhill along the path: to weaker penalties, or else to stronger ones."""
     tall = objective.blocks.width <= min(objective.blocks.rows, 1000)
-    folds = _Quadratics(objective) if objective.loss == "squared" and tall else _Refits(objective)
+    folds = _Quadratics(objective) if objective.kind.quadratic and tall else _Refits(objective)
     alphas, first = _path(objective, unit, l1_ratio)
     lowest, best, thetas = np.inf, first, folds.thetas
     for indices in (range(first, len(alphas)), range(first - 1, -1, -1)):

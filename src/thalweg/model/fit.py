@@ -21,7 +21,7 @@ from thalweg.errors import InputError
 from thalweg.model import problem
 from thalweg.model.cross_validation import choose_alpha
 from thalweg.model.options import Options
-from thalweg.model.robust import with_delta
+from thalweg.model.robust import with_delta, with_swell
 from thalweg.model.terrain import LinearTerrain
 from thalweg.objectives.linear import LinearObjective
 from thalweg.objectives.linear_landscape import LinearLandscape
@@ -58,6 +58,8 @@ def fit_linear(
         alpha = problem.default_alpha(summary, options)
         objective = problem.objective_of(blocks, summary, options, classes, alpha)
         coefficients, theta = _stacked(start, objective), None
+        if objective.kind.link == "identity" and not objective.kind.quadratic:
+            objective = with_swell(objective)
         if objective.shape == np.inf:
             objective, theta = with_delta(objective)
         if options.alpha == "cv":

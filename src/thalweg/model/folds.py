@@ -37,7 +37,9 @@ def splits(objective: LinearObjective) -> list[tuple[LinearObjective, LinearObje
 def _dealt(objective: LinearObjective, blocks: InMemory) -> Iterator[tuple[Blocks, Blocks]]:
     """Rows are sorted by their content and dealt out like cards, so their order and units don't matter."""
     block, scaling = blocks.block, objective.scaling
-    mixture = scaling.weights(np.random.default_rng(0).uniform(0.5, 1, (len(scaling.factor), 1)))
+    # Each column is turned to face the target, so that its sign doesn't matter either.
+    facing = np.sign(np.append(objective.centred(objective.at(objective.level()).gradient)[:, 0], 0))
+    mixture = scaling.weights((facing * np.random.default_rng(0).uniform(0.5, 1, len(facing)))[:, None])
     keys = [
         passes.times(tile.rows, mixture, scaling.shift)[:, 0]
         for tile in tiles(block, passes.tile_rows(block, 1))

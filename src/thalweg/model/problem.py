@@ -11,7 +11,8 @@ from thalweg.kernels.losses import LOSSES
 from thalweg.model.options import Options
 from thalweg.model.predictor import refuse_found, search_block
 from thalweg.objectives import scaling
-from thalweg.objectives.linear import LinearObjective, Penalty
+from thalweg.objectives.linear import LinearObjective
+from thalweg.objectives.penalty import Penalty
 from thalweg.objectives.summary import Summary, summarise
 
 PLOTTED_ROWS, PLOTTED_ENTRIES = 2000, 1 << 17
@@ -36,12 +37,20 @@ def survey(
     if wild.any() or summary.rows < blocks.rows:
         refuse_found(blocks.map(search_block), names)
     if wild.any():
-        column = int(wild.argmax())
         raise InputError(
-            f"column {repr(names[column]) if names else column} has values too large to square. Rescale it"
+            f"column {_name(int(wild.argmax()), names)} has values too large to square. Rescale it"
+        )
+    tiny = (summary.filled > 0) & (np.maximum(-summary.low, summary.high) < 1e-140)
+    if tiny.any():
+        raise InputError(
+            f"column {_name(int(tiny.argmax()), names)} has values too small to square. Rescale it"
         )
     _check_target(summary, options)
     return summary, join(plotted) if plotted else None
+
+
+def _name(column: int, names: Sequence[str] | None) -> str:
+    return repr(names[column]) if names else str(column)
 
 
 def _survey(block: Block, width: int, classes: int, ties: bool, share: float) -> tuple[Summary, list[Block]]:
@@ -52,6 +61,8 @@ def _check_target(summary: Summary, options: Options) -> None:
     low, high = summary.target_range
     if max(-low, high) > 1e150:
         raise InputError(f"the target has values too large to square, up to {max(-low, high):g}. Rescale it")
+    if 0 < max(-low, high) < 1e-140:
+        raise InputError(f"the target has values too small to square, up to {max(-low, high):g}. Rescale it")
     if LOSSES[options.loss].link == "log":
         positive = loss_name(options) == "gamma"
         if low < 0 or (positive and low == 0):

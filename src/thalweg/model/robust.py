@@ -1,4 +1,4 @@
-"""Huber's automatic `delta`, from a robust scale of the residuals."""
+"""Scales that outliers don't sway: Huber's automatic `delta`, and the precision that a robust loss needs."""
 
 from dataclasses import replace
 
@@ -15,10 +15,38 @@ NORMAL = 0.612  # the scale below, on normal noise of standard deviation 1
 BINS = 1600
 
 
+def with_swell(objective: LinearObjective) -> LinearObjective:
+    """A few wild targets, such as 999999 for a gap, can make up nearly all of a robust loss."""
+    _, typical, mean = _spread(objective)
+    return replace(objective, swell=max(1.0, mean / typical / 5))
+
+
+def _spread(objective: LinearObjective) -> tuple[float, float, float]:
+    """About the target's median, its median distance from that, and its mean distance."""
+    found = np.array(objective.blocks.total(_spread_within))
+    median, typical = np.median(found[:, :2], axis=0)
+    return float(median), float(typical) or 1.0, float(found[:, 2].mean()) or 1.0
+
+
+def _spread_within(block: Block) -> list[tuple[float, float, float]]:
+    target = block.target if block.offset is None else block.target - block.offset
+    target = target if block.weight is None else target[block.weight > 0]
+    if not len(target):
+        return []
+    every = 1 + len(target) // 2000
+    median = np.median(target[::every])
+    distances = np.abs(target - median)
+    mean, distances = distances.mean(), distances[::every]
+    return [(median, np.median(distances[distances > 0]) if distances.any() else mean, mean)]
+
+
 def with_delta(objective: LinearObjective, refit: bool = True) -> tuple[LinearObjective, np.ndarray]:
     """Measure the residuals' scale and refit, until it settles. Returns the last fit too."""
     theta = objective.level()
     size = (2 * replace(objective, loss="squared").constant_loss(theta[-1])) ** 0.5 or 1.0
+    if objective.swell > 1:
+        median, size, _ = _spread(objective)
+        theta[-1] = median * objective.intercept
     for _ in range(12):
         delta = max(EFFICIENT * _scale(objective, theta, size), 1e-6 * size)
         settled = delta > 0.8 * objective.shape or not refit
@@ -52,7 +80,7 @@ def _histogram(block: Block, weights: np.ndarray, shift: np.ndarray, size: float
             - (tile.offset if tile.offset.size else 0)
         )
         squares = np.clip(misses / size, -1e10, 1e10) ** 2
-        bins = (16 * np.log(squares + 1e-30) + 1110).astype(np.intp).clip(0, BINS - 1)
+        bins = (BINS / 100 * np.log(squares / 1e-30 + 1)).astype(np.intp).clip(0, BINS - 1)
         weight = tile.weight if tile.weight.size else np.ones(len(bins))
         total += np.bincount(bins, weight, BINS), np.bincount(bins, weight * squares, BINS)
     return total

@@ -12,8 +12,9 @@ from thalweg.descent.terrain import Leg, Walker
 from thalweg.kernels.storage import NOTHING
 from thalweg.model.options import Options
 from thalweg.objectives.hessian import steepest, steepest_row
-from thalweg.objectives.linear import LinearObjective, Penalty, Point
+from thalweg.objectives.linear import LinearObjective, Point
 from thalweg.objectives.linear_walk import CALL_WORK, LinearWalk
+from thalweg.objectives.penalty import Penalty
 from thalweg.objectives.scaling import for_auto
 
 
@@ -35,7 +36,7 @@ class LinearTerrain:
             exact=settings.learning_rate != "auto",
             watched=settings.tol != 0 or settings.callback is not None,
         )
-        self._small = self._walk.pass_work < 1e6
+        self._small = self._walk.small
         self.longest_leg = max(1, int(CALL_WORK / 5 / self._walk.pass_work))
         self.budget = int(np.clip(3e8 / self._walk.pass_work, 1000, 100_000))
         self._tol = settings.tol or objective.kind.tolerance
@@ -152,9 +153,7 @@ class LinearTerrain:
 
     @cached_property
     def _squares(self) -> np.ndarray:
-        """Each scaled column's mean square."""
-        summary, scaling = self._objective.summary, self._objective.scaling
-        return (summary.variance + (summary.mean - scaling.centre) ** 2) * scaling.factor[:-1] ** 2
+        return self._objective.mean_squares() * self._objective.scaling.factor[:-1] ** 2
 
     @cached_property
     def _level(self) -> np.ndarray:

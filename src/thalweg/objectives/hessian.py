@@ -41,15 +41,15 @@ class _At(NamedTuple):
     weights: np.ndarray
     shift: np.ndarray
     softmax: bool
+    quadratic: bool
 
     @classmethod
     def of(cls, objective: LinearObjective, theta: np.ndarray) -> "_At":
-        return cls(
-            objective.code, objective.scaling.weights(theta), objective.scaling.shift, objective.softmax
-        )
+        weights, shift = objective.scaling.weights(theta), objective.scaling.shift
+        return cls(objective.code, weights, shift, objective.softmax, objective.kind.quadratic)
 
     def curvatures(self, tile: Any) -> np.ndarray:
-        if self.loss.number == 0:  # the squared loss has the same curvature everywhere
+        if self.quadratic:
             return np.ones((len(tile.target), 1))
         return passes.curvatures(tile, self.loss, self.weights, self.shift)
 
@@ -188,13 +188,9 @@ def steepest(objective: LinearObjective, theta: np.ndarray) -> float:
         basis.append(vector / np.linalg.norm(vector))
         products.append(vector := hessian_times(objective, theta, basis[-1][:, None])[:, 0])
     small = np.array([[np.vdot(known, product) for known in basis] for product in products])
-    return (
-        float(np.linalg.eigvalsh(small)[-1])
-        if basis and np.isfinite(small).all()
-        else np.inf
-        if basis
-        else 0.0
-    )
+    if not basis:
+        return 0.0
+    return float(np.linalg.eigvalsh(small)[-1]) if np.isfinite(small).all() else np.inf
 
 
 def steepest_row(objective: LinearObjective, theta: np.ndarray) -> float:

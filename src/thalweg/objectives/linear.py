@@ -13,41 +13,9 @@ from thalweg.kernels import passes
 from thalweg.kernels.losses import LOSSES, Loss
 from thalweg.kernels.storage import NOTHING, tiles
 from thalweg.kernels.terms import WIDER, LossCode
+from thalweg.objectives.penalty import Penalty
 from thalweg.objectives.scaling import Scaling
 from thalweg.objectives.summary import Summary
-
-
-class Penalty(NamedTuple):
-    """Σ ridge·w²/2 + l1·|w|, with a strength for each column and 0 for the intercept. Either may be empty."""
-
-    ridge: np.ndarray
-    l1: np.ndarray
-
-    @classmethod
-    def of(cls, alpha: float, l1_ratio: float, unit: np.ndarray) -> "Penalty":
-        """The elastic net on each coefficient times its column's `unit`."""
-        unit = np.append(unit, 0)
-        return cls(
-            alpha * (1 - l1_ratio) * unit**2 if alpha and l1_ratio < 1 else NOTHING,
-            alpha * l1_ratio * unit if alpha and l1_ratio else NOTHING,
-        )
-
-    @property
-    def absent(self) -> bool:
-        return not (self.ridge.size or self.l1.size)
-
-    def scaled(self, factor: np.ndarray) -> "Penalty":
-        ridge, l1 = self
-        return Penalty(ridge * factor * factor if ridge.size else ridge, l1 * factor if l1.size else l1)
-
-    def value(self, theta: np.ndarray) -> np.ndarray:
-        """For parameters whose first axis is the columns and whose last is the outputs."""
-        total = np.zeros(theta.shape[1:-1])
-        if self.ridge.size:
-            total += np.einsum("j,j...k,j...k->...", self.ridge, theta, theta) / 2
-        if self.l1.size:
-            total += np.einsum("j,j...k->...", self.l1, np.abs(theta))
-        return total
 
 
 class Point(NamedTuple):
@@ -75,6 +43,8 @@ class LinearObjective:
     weight: float
     """The total of the rows in `blocks`, which may be a sample of those in `summary`."""
     blur: float = 0.0
+    swell: float = 1.0
+    """How many times outliers swell a robust loss. The descent must be that much more precise."""
 
     @cached_property
     def penalty(self) -> Penalty:
@@ -129,18 +99,18 @@ class LinearObjective:
             theta[-1] = odds[1] - odds[0] if self.outputs == 1 else odds - odds.mean()
             return theta
         theta[-1] = np.clip(mean, low, high)
-        offset = (
-            self.blocks.total(_total_offset, self.kind.link) / self.weight if self.summary.offset else None
-        )
         if self.kind.link == "log":
-            theta[-1] = np.log(theta[-1] / (offset or 1))
-        elif offset is not None:
-            theta[-1] -= offset
+            theta[-1] = np.log(theta[-1])
+        if self.summary.offset and self.kind.link == "log":
+            total = np.logaddexp.reduce(list(self.blocks.map(_log_total_exposure)))
+            theta[-1] -= total - np.log(self.weight)
+        elif self.summary.offset:
+            theta[-1] -= self.blocks.total(_total_offset) / self.weight
         return theta
 
     def reach(self) -> float:
         """About how far a prediction can move before the loss's curvature there changes much."""
-        if self.loss == "squared":
+        if self.kind.quadratic:
             return np.inf
         return self.blur + self.shape if self.kind.setting == "delta" else self.blur or 1.0
 
@@ -160,9 +130,9 @@ class LinearObjective:
         if self.kind.classifies:
             return 0.5 if self.softmax else 0.25 if self.kind.link == "logit" else 1.0
         miss = self.typical_miss(loss) or 1.0
-        return (
-            1 / miss if self.kind.cornered else min(1.0, 2 * self.shape / miss) if self.kind.setting else 1.0
-        )
+        if self.kind.cornered:
+            return 1 / miss
+        return min(1.0, 2 * self.shape / miss) if self.kind.setting == "delta" else 1.0
 
     def give(self) -> np.ndarray:
         """How far the ridge lets each coefficient move for a unit of pull; or the least norm's ratios."""
@@ -177,8 +147,11 @@ class LinearObjective:
         """How far the ridge lets a typical row move its own prediction, for a unit of slope."""
         if not self.user_penalty.ridge.size:
             return np.inf
-        squares = self.summary.variance + (self.summary.mean - self.scaling.centre) ** 2
-        return float(squares @ self.give()[:-1]) / self.summary.rows
+        return float(self.mean_squares() @ self.give()[:-1]) / self.summary.rows
+
+    def mean_squares(self) -> np.ndarray:
+        """Of each column, less its centre."""
+        return self.summary.variance + (self.summary.mean - self.scaling.centre) ** 2
 
     def centred(self, gradient: np.ndarray) -> np.ndarray:
         """The gradient in the coefficients, with the intercept following the columns' means."""
@@ -221,14 +194,8 @@ class LinearObjective:
         sample.rows, sample.stored, weight = sample.total(size_of)
         return replace(self, blocks=sample, weight=weight)
 
-    def on(self, block: Block | None, weight: float | None = None) -> "LinearObjective":
-        """The same objective on other rows, or with its sums divided by another weight."""
-        if block is None:
-            return (
-                self
-                if weight is None or np.isclose(weight, self.weight, 1e-14)
-                else replace(self, weight=weight)
-            )
+    def on(self, block: Block, weight: float | None = None) -> "LinearObjective":
+        """The same objective on other rows. Its sums are divided by their weight, unless another is given."""
         if weight is None:
             weight = len(block.target) if block.weight is None else block.weight.sum()
         return replace(self, blocks=InMemory(block, self.blocks.threads), weight=float(weight))
@@ -254,11 +221,22 @@ def _sample(block: Block, share: float) -> Block:
     return sample_of(block, share)[0]
 
 
-def _total_offset(block: Block, link: str) -> float:
+def _total_offset(block: Block) -> float:
+    weight, offset = _counted_offsets(block)
+    return float(weight @ offset)
+
+
+def _log_total_exposure(block: Block) -> float:
+    weight, offset = _counted_offsets(block)
+    top = offset.max(initial=-np.inf)
+    return float(top + np.log(weight @ np.exp(offset - top))) if len(offset) else -np.inf
+
+
+def _counted_offsets(block: Block) -> tuple[np.ndarray, np.ndarray]:
     assert block.offset is not None
-    weight = np.ones(len(block.offset)) if block.weight is None else block.weight
-    offset = block.offset[weight > 0]
-    return float(weight[weight > 0] @ (np.exp(np.minimum(offset, 700)) if link == "log" else offset))
+    if block.weight is None:
+        return np.ones(len(block.offset)), block.offset
+    return block.weight[block.weight > 0], block.offset[block.weight > 0]
 
 
 def _constant_loss(block: Block, loss: LossCode, intercepts: np.ndarray) -> float:

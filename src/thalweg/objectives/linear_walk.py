@@ -1,6 +1,7 @@
 """A named rule's steps on a linear model. A flat theta is each output's coefficients, then its intercept."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from thalweg.descent.history import History
 from thalweg.descent.rules import Plain, Rule
 from thalweg.descent.terrain import Leg, Walker
 from thalweg.kernels.rules import compiled_rule
-from thalweg.kernels.stochastic import Columns, Idle, Plan, State, take_steps
+from thalweg.kernels.stochastic import Columns, Idle, Itinerary, State, take_steps
 from thalweg.kernels.storage import NOTHING, frozen, readable, tiles
 from thalweg.objectives.linear import LinearObjective
 from thalweg.objectives.shuffling import row_order
@@ -31,6 +32,7 @@ class LinearWalk:
         )
         blocks = objective.blocks
         self.pass_work = (blocks.stored + blocks.width + 20 * blocks.rows) * objective.outputs
+        self.small = self.pass_work < 1e6
         self._detail = EVERY_UPDATE_WORK
         self._clock = np.zeros(blocks.width)
         self._block = (
@@ -44,7 +46,7 @@ class LinearWalk:
         )
 
     def walk(self, walker: Walker, leg: Leg) -> History:
-        small = self._block is not None and self.pass_work < 1e6
+        small = self._block is not None and self.small
         if compiled_rule(walker.rule) is None or (leg.batch >= self._objective.summary.rows and not small):
             pieces = self._in_python(walker, leg)
         else:
@@ -109,7 +111,12 @@ class LinearWalk:
     def _batches(self, leg: Leg) -> Iterator[LinearObjective]:
         objective = self._objective
         if leg.batch >= objective.summary.rows:
-            yield objective.on(None, self._mean_weight * objective.summary.rows)
+            weight = self._mean_weight * objective.summary.rows
+            yield (
+                objective
+                if np.isclose(weight, objective.weight, 1e-14, 0)
+                else replace(objective, weight=weight)
+            )
             return
         for block in objective.blocks.visit(leg.shuffler):
             order = row_order(block, leg.shuffler)
@@ -138,7 +145,7 @@ class LinearWalk:
             and (once_each or isinstance(block.rows, np.ndarray))
         )
         ahead = int(np.clip(400 * len(block.target) // max(stored(block.rows), 1), 2, 16))
-        plan = Plan(
+        plan = Itinerary(
             order=frozen(order.ravel()),
             rates=rates,
             t=walker.t,
@@ -161,16 +168,8 @@ class LinearWalk:
         path = np.empty((count // plan.record_every, *shape))
         (tile,) = tiles(block._replace(rows=readable(block.rows)))
         common = direct and objective.outputs == 1 and idle <= Idle.STILL and not columns.l1.size
-        met = take_steps(
-            tile,
-            objective.code,
-            compiled_rule(walker.rule),
-            plan,
-            columns,
-            state,
-            path,
-            None if common else True,
-        )
+        rule, general = compiled_rule(walker.rule), None if common else True
+        met = take_steps(tile, objective.code, rule, plan, columns, state, path, general)
         walker.t += count
         return path.reshape(len(path), -1), met
 
