@@ -1,10 +1,9 @@
 """Fit a linear model to a table, and print the verdict, the coefficients and the scores."""
 
-import threading
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,7 @@ from thalweg.cli.reporting import declare_report, write_report
 from thalweg.errors import InputError, require
 
 if TYPE_CHECKING:
-    from thalweg.model.dataset import Dataset
+    from thalweg.model.dataset import Dataset, Job
 
 EXAMPLES = """examples:
   thalweg fit houses.csv --target price --holdout 0.2 --model houses.json
@@ -53,33 +52,44 @@ def declare_table(parser: ArgumentParser) -> Any:
     return large
 
 
-def load_table(args: Namespace, files: Sequence[str], *watch: Bar) -> AbstractContextManager["Dataset"]:
+@contextmanager
+def load_table(args: Namespace, files: Sequence[str], *watch: Bar) -> Iterator["Dataset"]:
+    job = _job(args, files)
+    from thalweg.model.dataset import load
+
+    with ExitStack() as opened:
+        # Numba loads while Polars reads. It must finish first: two threads that import it can break it.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(import_module, "thalweg.model.fit")
+            data = opened.enter_context(load(job, *watch))
+        yield data
+
+
+def _job(args: Namespace, files: Sequence[str]) -> "Job":
     from thalweg.blocks.threads import thread_count
     from thalweg.descent.settings import Settings
+    from thalweg.kernels.losses import LOSSES
     from thalweg.model.options import Options
 
     settings = given(args, MODEL)
     threads = thread_count(settings.pop("n_jobs", None))
-    for setting, loss in {"quantile": "quantile", "power": "tweedie", "delta": "huber"}.items():
-        if setting in settings and settings.get("loss") != loss:
-            raise InputError(f"--{setting} has no effect without --loss {loss}")
+    chosen = LOSSES.get(settings.get("loss", ""))
+    for name, loss in LOSSES.items():
+        if loss.setting in settings and loss.setting != (chosen and chosen.setting):
+            raise InputError(f"--{loss.setting} has no effect without --loss {name}")
     try:
         options = Options(**settings, descent=Settings(**given(args, DESCENT)))
     except InputError as error:
         raise InputError(as_options(str(error))) from None
-    from thalweg.model.dataset import Job, load
+    from thalweg.model.dataset import Job
     from thalweg.model.roles import Roles
     from thalweg.model.store import default_memory, parse_size
     from thalweg.tables.reading import ReadOptions
 
     memory = default_memory() if args.memory is None else parse_size(args.memory)
     roles, reading = Roles(**given(args, COLUMNS)), ReadOptions(**given(args, READING), named=args.target)
-    # Numba loads while Polars reads.
-    threading.Thread(target=import_module, args=["thalweg.model.fit"]).start()
-    job = Job(files, roles, reading, options, "loss" in settings, memory, threads)
-    return load(
-        replace(job, test=getattr(args, "test", None) or (), holdout=getattr(args, "holdout", None)), *watch
-    )
+    test, holdout = getattr(args, "test", None) or (), getattr(args, "holdout", None)  # `compare` has neither
+    return Job(files, roles, reading, options, "loss" in settings, memory, threads, test, holdout)
 
 
 def run(args: Namespace) -> int:
