@@ -145,6 +145,17 @@ def test_a_frame_with_categories_and_named_columns(frame):
         model.predict(matrix)
 
 
+def test_a_constant_column_stands_for_an_intercept_that_is_not_fitted():
+    frame = pl.DataFrame({"a": X[:, 0], "shop": ["the only one"] * 200})
+    expected = LinearRegression().fit(X[:, :1], y).predict(X[:, :1])
+    np.testing.assert_allclose(tw.Regressor(fit_intercept=False).fit(frame, y).predict(frame), expected)
+
+
+def test_a_runs_parameters_are_named_after_the_classes():
+    model = tw.Classifier().fit(pl.DataFrame({"a": X[:, 0]}), city)
+    assert model.run_.parameters["class Oslo: a"] == model.coef_[2, 0]
+
+
 def test_an_offset_is_an_exposure():
     model = tw.Regressor("poisson").fit([[0], [0], [1]], [1, 5, 12], offset=np.log([1, 2, 3]))
     np.testing.assert_allclose(model.predict([[0], [1]], offset=np.log(10)), [20, 40])

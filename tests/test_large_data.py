@@ -20,7 +20,7 @@ from thalweg.blocks.memory import InMemory
 from thalweg.blocks.rows import Block, as_rows, join
 from thalweg.blocks.scratch import Scratch
 from thalweg.descent.settings import Settings
-from thalweg.model import learning
+from thalweg.model.arguments import learning
 from thalweg.model.fit import fit_linear
 from thalweg.model.options import Options
 

@@ -31,7 +31,14 @@ def in_chunks(model, target, z, weight=None, size=70):
 @pytest.mark.parametrize("weight", [None, weight], ids=["plain", "weighted"])
 @pytest.mark.parametrize(
     ("loss", "shape"),
-    [("squared", 0), ("huber", 0.7), ("quantile", 0.9), ("poisson", 1), ("gamma", 2), ("tweedie", 1.3)],
+    [
+        ("squared", 0),
+        ("huber", 0.7),
+        ("quantile", 0.9),
+        ("poisson", 1),
+        ("gamma", 2),
+        *(("tweedie", power) for power in (1, 1.3, 2)),
+    ],
 )
 def test_regression_scores_equal_scikit_learns(loss, shape, weight):
     logged = loss in ("poisson", "gamma", "tweedie")

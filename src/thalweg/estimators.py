@@ -19,17 +19,17 @@ from thalweg.descent.settings import Settings
 from thalweg.errors import InputError, require, unknown
 from thalweg.kernels.losses import LOSSES
 from thalweg.model import saving
-from thalweg.model.arrays import as_array, is_a, shaped
-from thalweg.model.examples import Examples, block_of, check_width
+from thalweg.model.arguments.arrays import as_array, is_a, shaped
+from thalweg.model.arguments.cutting import comes_in_parts
+from thalweg.model.arguments.examples import Examples, block_of, check_width
+from thalweg.model.arguments.learning import learn_schema, training_blocks
+from thalweg.model.arguments.parts import LocalParts
+from thalweg.model.arguments.predicting import Finish, linear_predictions, predicted_in_parts
+from thalweg.model.arguments.starts import starting_point
 from thalweg.model.fit import PassState, partial_fit_linear
 from thalweg.model.labels import encode_labels
-from thalweg.model.learning import learn_schema, training_blocks
 from thalweg.model.model import Model, Schema
 from thalweg.model.options import Options
-from thalweg.model.partitions import comes_in_parts
-from thalweg.model.parts import LocalParts
-from thalweg.model.predicting import Finish, linear_predictions, predicted_in_parts
-from thalweg.model.starts import starting_point
 from thalweg.model.training import finished, fit_model
 
 _DESCENT = [field.name for field in fields(Settings)]
@@ -75,7 +75,7 @@ class _Linear(BaseEstimator):
         """
         options, threads = self._options(), thread_count(self.n_jobs)
         examples = self._examples(X, y, sample_weight, offset)
-        with training_blocks(examples, self._classifies, threads) as (blocks, schema):
+        with training_blocks(examples, options, threads) as (blocks, schema):
             earlier = self._fitted() if self.warm_start and self.__sklearn_is_fitted__() else None
             start = starting_point(schema, blocks.width, coef_init, intercept_init, earlier)
             self._adopt(*fit_model(blocks, replace(schema, target=_name_of(y)), options, start))
@@ -127,7 +127,7 @@ class _Linear(BaseEstimator):
             block, state, start = block_of(checked, model), self._state, (model.coef, model.intercept)
             check_width(block.rows, model)
         else:
-            schema = learn_schema(LocalParts.one(checked), classes)
+            schema = learn_schema(LocalParts.one(checked), options, classes)
             block, state, start = block_of(checked, schema), None, None
             schema.target = _name_of(examples.y)
         fit, state = partial_fit_linear(block, options, schema.class_count, state, start)

@@ -132,7 +132,7 @@ def _arrays(block: Block) -> list[Any]:
 
 
 def _assembled(layout: Any, arrays: list[Any], width: int) -> Block:
-    return Block(layout(*arrays[:-3], width) if len(arrays) > 4 else arrays[0], *arrays[-3:])
+    return Block(layout(*arrays[:-3], width) if layout in (Csr, Coded) else arrays[0], *arrays[-3:])
 
 
 def _narrowed(array: np.ndarray) -> np.ndarray:

@@ -42,7 +42,7 @@ class Blocks(ABC):
 
 
 class Derived(Blocks):
-    """Another source's blocks, each passed through `change(block, *arguments)` where it lies, at each pass."""
+    """Another source's blocks, each put through `change(block, *arguments)` where it lies, at each pass."""
 
     def __init__(self, whole: Blocks, change: Callable[..., Block], *arguments: Any) -> None:
         self._whole, self._change = whole, partial(_changed, change, arguments)

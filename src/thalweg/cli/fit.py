@@ -81,9 +81,9 @@ def _job(args: Namespace, files: Sequence[str]) -> "Job":
         options = Options(**settings, descent=Settings(**given(args, DESCENT)))
     except InputError as error:
         raise InputError(as_options(str(error))) from None
+    from thalweg.blocks.sizes import default_memory, parse_size
     from thalweg.model.dataset import Job
     from thalweg.model.roles import Roles
-    from thalweg.model.store import default_memory, parse_size
     from thalweg.tables.reading import ReadOptions
 
     memory = default_memory() if args.memory is None else parse_size(args.memory)

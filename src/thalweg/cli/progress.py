@@ -13,7 +13,8 @@ class Bar:
         self.shown = wanted and sys.stderr.isatty()
         self._timer = threading.Timer(DELAY, self._appear)
         self._display: Any = None
-        self._phase, self._began = "", time.monotonic()
+        self._task: Any = None
+        self._phase, self._began, self._rows = "", time.monotonic(), 0
         self._state: dict[str, Any] = {"description": "starting", "total": None, "detail": ""}
 
     def __enter__(self) -> "Bar":

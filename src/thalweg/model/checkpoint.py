@@ -8,6 +8,7 @@ import numpy as np
 
 from thalweg.descent.run import Progress, Verdict
 from thalweg.errors import InputError
+from thalweg.kernels.losses import LOSSES
 from thalweg.model.model import Model, Schema, settings_of
 from thalweg.model.options import Options
 from thalweg.model.saving import load, save
@@ -49,9 +50,10 @@ class Checkpoint:
     def _model_at(self, point: Progress) -> Model:
         outputs, options = self._schema.outputs, self._options
         x = point.x if options.fit_intercept else np.append(point.x, np.zeros(outputs))
+        setting = vars(options).get(LOSSES[options.loss].setting or "")
         return Model(
             options.loss,
-            {"quantile": options.quantile, "tweedie": options.power}.get(options.loss, 0.0),
+            0.0 if setting in (None, "auto") else setting,
             coef=x[:-outputs].reshape(outputs, -1),
             intercept=x[-outputs:],
             alpha=0.0,

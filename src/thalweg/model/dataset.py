@@ -10,24 +10,21 @@ import numpy as np
 from thalweg.blocks.rows import Block
 from thalweg.blocks.scratch import Scratch
 from thalweg.blocks.source import Blocks
+from thalweg.blocks.store import Store
 from thalweg.blocks.threads import in_order
 from thalweg.errors import InputError
-from thalweg.kernels.losses import LOSSES
 from thalweg.model.holdout import Holdout
-from thalweg.model.labels import MOST_CLASSES
 from thalweg.model.model import Schema
 from thalweg.model.options import Options
 from thalweg.model.roles import Roles
-from thalweg.model.store import Store
-from thalweg.tables import kinds
+from thalweg.model.target import asked_to_classify, default_loss, settle_classes
 from thalweg.tables.chunk import ROW, Chunk, Chunks, Names, ahead
 from thalweg.tables.encoder import Encoder
-from thalweg.tables.features import Boolean, Category, Number
+from thalweg.tables.features import Category
 from thalweg.tables.files import Table
 from thalweg.tables.outcome import Labelled, Outcome
 from thalweg.tables.reading import ReadOptions, Request
 from thalweg.tables.spool import Spool
-from thalweg.tables.tally import Different
 
 MOST_COEFFICIENTS = 1 << 27
 MOST_ENCODING = 3  # chunks at once: more would not fit in `memory`
@@ -107,12 +104,13 @@ class _Loader:
         self.dropped: Counter[str] = Counter()
         self.remarks: list[str] = []
         self.never_held = np.empty(0, np.intp)
+        text = [name for name, kind in self.wishes.kinds.items() if kind == "category"]
+        self.spool, self.outcomes = self._read(text)
+        if mixed := self.spool.mixed():  # such a column is judged by its text, from its first row on
+            del self.spool, self.outcomes  # their room is needed again
+            self.spool, self.outcomes = self._read(text + mixed)
 
     def learn(self) -> Encoder:
-        text = [name for name, kind in self.wishes.kinds.items() if kind == "category"]
-        self._read(text)
-        if mixed := self.spool.mixed():  # such a column is judged by its text, from its first row on
-            self._read(text + mixed)
         if not self.spool.rows:
             raise InputError(f"{self.table.origin} has no rows")
         self._settle_target()
@@ -125,16 +123,20 @@ class _Loader:
             )
         return encoder
 
-    def _read(self, text: list[str]) -> None:
-        self.spool = Spool(self.job.memory // 4, self.scratch)
-        self.outcomes = Spool(self.job.memory // 16, self.scratch)
-        chunks = self.spool.filled(self.table.chunks(Request([*self.inputs, *self.outcome.columns], text)))
+    def _read(self, text: list[str]) -> tuple[Spool, Spool]:
+        """All the columns, and the outcome's alone, which are quicker to go over."""
+        spool, outcomes = (
+            Spool(self.job.memory // 4, self.scratch),
+            Spool(self.job.memory // 16, self.scratch),
+        )
+        chunks = spool.filled(self.table.chunks(Request([*self.inputs, *self.outcome.columns], text)))
         narrow = (chunk._replace(frame=chunk.frame[[ROW, *self.outcome.columns]]) for chunk in chunks)
-        for _ in self.outcomes.filled(narrow):
-            self.watch("reading", self.spool.rows, self.table.share_read)
+        for _ in outcomes.filled(narrow):
+            self.watch("reading", spool.rows, self.table.share_read)
+        return spool, outcomes
 
     def _parts(
-        self, chunks: Chunks, dropped: Counter[str], both: bool = True
+        self, chunks: Chunks, dropped: Counter[str], with_held_out: bool = True
     ) -> Iterator[tuple[Labelled, bool]]:
         """The rows that count, in chunks that are each wholly for training or wholly held out."""
         first = 0
@@ -146,80 +148,29 @@ class _Loader:
                 continue
             held, first = holdout.among(first, count), first + count
             yield self.outcome.labelled(chunk.where(~held), dropped), False
-            if both or len(self.never_held):
+            if with_held_out or len(self.never_held):
                 rows, target = self.outcome.labelled(chunk.where(held), dropped)
                 needed = np.isin(target, self.never_held)
                 yield (rows.where(needed), target[needed]), False
-                if both:
+                if with_held_out:
                     yield (rows.where(~needed), target[~needed]), True
 
     def _training_chunks(self) -> Iterator[Chunk]:
         done = 0
-        for (chunk, target), _ in ahead(self._parts(self.spool, Counter(), both=False)):
+        for (chunk, target), _ in ahead(self._parts(self.spool, Counter(), with_held_out=False)):
             done += len(target)
             self.watch("surveying", done, done / self.spool.rows)
             if len(target):
                 yield chunk
 
     def _settle_target(self) -> None:
-        outcome, classify = self.outcome, self._asked_to_classify()
+        job, outcome = self.job, self.outcome
+        classify = asked_to_classify(job.roles, job.options.loss if job.loss_given else None)
         outcome.find_reader(self.outcomes, classify)
-        values, trained = Different(), Different()
-        for (_, target), held in self._parts(self.outcomes, Counter()):
-            if not len(values.values) and isinstance(outcome.reader, Number):
-                suspect = kinds.stand_in_for_gaps(target[:20_000])
-                self.remarks += [f"in the target: {kinds.gap_advice(suspect)}"] if suspect else []
-            values.add(target)
-            if not held:
-                trained.add(target)
-        count = len(values.values)
-        if not len(trained.values):
-            raise InputError(
-                f"no row is left to learn from: each is held out, or lacks a {outcome.target!r} or a weight"
-            )
-        if classify is None:
-            classify = count == 2 or isinstance(outcome.reader, Boolean | Category)
-            if (
-                not classify
-                and 2 < count <= 30
-                and self.spool.rows >= 5 * count
-                and not (values.values % 1).any()
-            ):
-                self.remarks.append(
-                    f"the target has {count} whole values; if they are classes, add --classify"
-                )
-        if classify:
-            self._check_classes(count)
-            outcome.set_classes(values.values)
-            self.never_held = np.flatnonzero(~np.isin(values.values, trained.values))
-        if not self.job.loss_given:
-            loss = "logistic" if classify else "poisson" if outcome.exposure else "squared"
-            self.options = replace(self.options, loss=loss)
-
-    def _asked_to_classify(self) -> bool | None:
-        roles, loss = self.job.roles, self.options.loss
-        if not self.job.loss_given:
-            if roles.classify and roles.exposure:
-                raise InputError("--classify contradicts --exposure, which is for counts and amounts")
-            return False if roles.exposure else roles.classify
-        if roles.classify not in (None, LOSSES[loss].classifies):
-            raise InputError(f"--loss {loss} contradicts {'--classify' if roles.classify else '--regress'}")
-        if roles.exposure and LOSSES[loss].link != "log":
-            raise InputError(f"--exposure needs the poisson, gamma or tweedie loss, not {loss}")
-        return LOSSES[loss].classifies
-
-    def _check_classes(self, count: int) -> None:
-        name = self.outcome.target
-        if count < 2:
-            raise InputError(f"the target {name!r} has only one class, so there is nothing to tell apart")
-        if count > MOST_CLASSES:
-            raise InputError(
-                f"the target {name!r} has {count:,} classes or more, and the limit is {MOST_CLASSES:,}"
-            )
-        if count > max(30, 0.9 * self.spool.rows):
-            raise InputError(
-                f"the target {name!r} has a class of its own for nearly every row: {count:,} in all"
-            )
+        targets = ((target, held) for (_, target), held in self._parts(self.outcomes, Counter()))
+        self.never_held = settle_classes(outcome, classify, targets, self.spool.rows, self.remarks)
+        if not job.loss_given:
+            self.options = replace(self.options, loss=default_loss(outcome))
 
     def encode(self, encoder: Encoder, train: Store, test: Store) -> None:
         parts = (part for part in self._parts(self.spool.drain(), self.dropped) if len(part[0][1]))
@@ -239,7 +190,11 @@ class _Loader:
                 f"{table.origin} has {len(table.names)} columns, but {self.table.origin} has "
                 f"{len(self.table.names)}"
             )
-        text = encoder.categories + [outcome.target] * isinstance(outcome.reader, Category)
+        text = (
+            [*encoder.categories, outcome.target]
+            if isinstance(outcome.reader, Category)
+            else encoder.categories
+        )
         for chunk in table.chunks(Request([*encoder.inputs, *columns], text)):
             chunk, target = outcome.labelled(chunk, Counter())
             if len(target):

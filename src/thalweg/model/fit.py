@@ -153,7 +153,7 @@ def _stacked(start: Start | None, objective: LinearObjective) -> np.ndarray | No
 def _finished(
     run: Run, objective: LinearObjective, alpha: float, plotted: Block | None, names: Sequence[str] | None
 ) -> LinearFit:
-    run.names = _ParameterNames(names, objective.blocks.width, objective.outputs, len(run.x))
+    run.names = ParameterNames(names, objective.blocks.width, objective.outputs, len(run.x))
     run.landscape = plotted and LinearLandscape(objective, plotted, names)
     coefficients = objective.unflat(run.x)
     return LinearFit(
@@ -162,13 +162,14 @@ def _finished(
 
 
 @dataclass
-class _ParameterNames(Sequence[str]):
+class ParameterNames(Sequence[str]):
     """Made on demand, since a model may have millions."""
 
     columns: Sequence[str] | None
     width: int
     outputs: int
     size: int
+    classes: Sequence[Any] | None = None
 
     def __len__(self) -> int:
         return self.size
@@ -182,4 +183,6 @@ class _ParameterNames(Sequence[str]):
         else:
             output, column = divmod(at, self.width)
             name = self.columns[column] if self.columns else f"x{column}"
-        return f"class {output}: {name}" if self.outputs > 1 else name
+        return (
+            name if self.outputs == 1 else f"class {self.classes[output] if self.classes else output}: {name}"
+        )

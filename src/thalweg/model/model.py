@@ -69,9 +69,20 @@ class Model(Schema):
     @classmethod
     def of(cls, fit: "LinearFit", options: Options, schema: Schema) -> "Model":
         """The model that a fit found."""
-        ending = fit.run.verdict, fit.run.message, fit.run.method, fit.run.fun, fit.run.nit
-        found = options.loss, fit.shape, fit.coef, fit.intercept, fit.alpha
-        return cls(*found, *ending, settings_of(options), **schema.schema_fields())
+        return cls(
+            loss=options.loss,
+            shape=fit.shape,
+            coef=fit.coef,
+            intercept=fit.intercept,
+            alpha=fit.alpha,
+            verdict=fit.run.verdict,
+            message=fit.run.message,
+            method=fit.run.method,
+            objective=fit.run.fun,
+            passes=fit.run.nit,
+            settings=settings_of(options),
+            **schema.schema_fields(),
+        )
 
     @property
     def link(self) -> str:

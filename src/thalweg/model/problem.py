@@ -83,10 +83,13 @@ def check_fittable(summary: Summary, options: Options) -> None:
         raise InputError(f"the target is 0 in every row, which the {options.loss} loss can't fit")
 
 
-def loss_name(options: Options) -> str:
+def formula_name(loss: str, power: float) -> str:
     """Tweedie's formula has only limits at its ends."""
-    limits = {1.0: "poisson", 2.0: "gamma"} if options.loss == "tweedie" else {}
-    return limits.get(options.power, options.loss)
+    return {1.0: "poisson", 2.0: "gamma"}.get(power, loss) if loss == "tweedie" else loss
+
+
+def loss_name(options: Options) -> str:
+    return formula_name(options.loss, options.power)
 
 
 def penalty_of(alpha: float, summary: Summary, options: Options) -> Penalty:

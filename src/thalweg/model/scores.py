@@ -11,16 +11,9 @@ from thalweg.kernels.storage import NOTHING
 from thalweg.kernels.terms import LossCode
 from thalweg.model.model import Model, likeliest
 from thalweg.model.predictor import linear_predictor
+from thalweg.model.problem import formula_name
 
-LOSS_SCORES = {  # the score's name, and its multiple of the mean loss
-    "huber": ("huber", 1),
-    "quantile": ("pinball", 1),
-    "poisson": ("deviance", 2),
-    "gamma": ("deviance", 2),
-    "tweedie": ("deviance", 2),
-    "logistic": ("log_loss", 1),
-    "hinge": ("hinge", 1),
-}
+SCORE_NAMES = {"quantile": "pinball", "logistic": "log_loss"}  # any other goes by the loss's name
 EXACT_RANKS = 1 << 19  # rows of a class up to which the AUC is exact
 THINNED_RANKS = 1 << 16
 
@@ -95,10 +88,13 @@ def score_block(block: Block, model: Model) -> Scores:
         scores.means = {"accuracy": _mean(likeliest(z) == target, weight), "log_loss": math.nan}
         if len(model.classes) == 2:
             scores.ranks = tuple(_ranks(z[:, 0], weight, target == label) for label in (0, 1))
-    if model.loss in LOSS_SCORES:
-        name, multiple = LOSS_SCORES[model.loss]
+    if model.loss != "squared":
+        own = SCORE_NAMES.get(model.loss, model.loss), 1
+        name, multiple = ("deviance", 2) if model.link == "log" else own
         weights = np.vstack([model.coef.T, model.intercept])[:, None]
-        (total,) = losses(block, LossCode.of(model.loss, model.shape), weights, NOTHING)
+        (total,) = losses(
+            block, LossCode.of(formula_name(model.loss, model.shape), model.shape), weights, NOTHING
+        )
         scores.means[name] = multiple * float(total) / scores.weight
     return scores
 

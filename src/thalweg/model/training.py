@@ -9,10 +9,11 @@ from thalweg.blocks.cluster import OnCluster
 from thalweg.blocks.source import Blocks
 from thalweg.descent.run import Progress, Run, Verdict
 from thalweg.model.checkpoint import Checkpoint
-from thalweg.model.fit import LinearFit, Start, fit_linear
+from thalweg.model.fit import LinearFit, ParameterNames, Start, fit_linear
 from thalweg.model.model import Model, Schema
 from thalweg.model.options import Options
 from thalweg.model.scores import score_block
+from thalweg.objectives.linear_landscape import LinearLandscape
 
 if TYPE_CHECKING:
     from thalweg.model.dataset import Dataset
@@ -28,9 +29,11 @@ def fit_model(
 
 def finished(fit: LinearFit, options: Options, schema: Schema) -> tuple[Model, Run]:
     """The model, and the run with the names that its plots show."""
-    if fit.run.landscape is not None:
-        labels = None if schema.classes is None else schema.classes.tolist()
-        vars(fit.run.landscape).update(target_name=schema.target or "y", classes=labels)
+    labels = None if schema.classes is None else schema.classes.tolist()
+    if isinstance(landscape := fit.run.landscape, LinearLandscape):
+        landscape.target_name, landscape.classes = schema.target or "y", labels
+    if isinstance(fit.run.names, ParameterNames):
+        fit.run.names.classes = labels
     return Model.of(fit, options, schema), fit.run
 
 

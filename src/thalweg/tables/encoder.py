@@ -102,7 +102,7 @@ class Encoder:
         return Chunk(frame.rename(renamed) if renamed else frame, origin)
 
     def _columns(self, chunk: Chunk) -> tuple[list[np.ndarray], list[tuple[Feature, int, np.ndarray]]]:
-        """The numbers; and for each group its feature, its first coefficient and the rows' positions in it."""
+        """The numbers; and for each group its feature, its first coefficient and each row's position."""
         numbers, groups = [], []
         for feature, (count, starts) in zip(self.features, self._layout, strict=True):
             encoded = feature.encode(chunk)

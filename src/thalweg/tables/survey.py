@@ -193,7 +193,7 @@ class Survey:
     def _category(self, column: Column) -> Choice:
         levels, gaps = kinds.one_spelling_each(column.counts.table()), column.counts.gaps > 0
         count = len(levels)
-        if count + gaps == 1:
+        if count + gaps == 1 and not self.wishes.keep_constants:
             return None, "left out: constant"
         filled = column.counts.table()["weight"].sum() / self.weight
         if column.name.startswith("Unnamed: ") and filled < 0.1 and not column.wanted:

@@ -8,11 +8,11 @@ import numpy as np
 
 from thalweg.blocks.rows import Csr
 from thalweg.errors import InputError
-from thalweg.model import arrays
-from thalweg.model.examples import Examples, check_width, rows_for
+from thalweg.model.arguments import arrays
+from thalweg.model.arguments.cutting import delayed_parts, is_dask, part_lengths
+from thalweg.model.arguments.examples import Examples, check_width, rows_for
+from thalweg.model.arguments.parts import LocalParts, applied, in_partition
 from thalweg.model.model import Model
-from thalweg.model.partitions import delayed_parts, is_dask, part_lengths
-from thalweg.model.parts import LocalParts, applied, in_partition
 from thalweg.model.predictor import linear_predictor
 
 Finish = Callable[[Model, np.ndarray], np.ndarray]

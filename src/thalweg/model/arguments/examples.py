@@ -6,7 +6,7 @@ import numpy as np
 
 from thalweg.blocks.rows import Block, Rows, shape
 from thalweg.errors import InputError, unknown
-from thalweg.model import arrays
+from thalweg.model.arguments import arrays
 from thalweg.model.labels import encode_labels, reposition
 from thalweg.model.model import Model, Schema
 

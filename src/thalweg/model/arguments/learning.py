@@ -10,36 +10,40 @@ from thalweg.blocks.cluster import OnCluster
 from thalweg.blocks.connection import running_client
 from thalweg.blocks.memory import InMemory
 from thalweg.blocks.scratch import Scratch
+from thalweg.blocks.sizes import default_memory
 from thalweg.blocks.source import Blocks
+from thalweg.blocks.store import Store
 from thalweg.errors import InputError
-from thalweg.model import arrays
-from thalweg.model.examples import Examples, block_of, target_of
+from thalweg.kernels.losses import LOSSES
+from thalweg.model.arguments import arrays
+from thalweg.model.arguments.cutting import comes_in_parts, delayed_parts, is_dask
+from thalweg.model.arguments.examples import Examples, block_of, target_of
+from thalweg.model.arguments.parts import LocalParts, RemoteParts
 from thalweg.model.labels import MOST_CLASSES, Labels, check_classes, encode_labels, weighty
 from thalweg.model.model import Schema
-from thalweg.model.partitions import comes_in_parts, delayed_parts, is_dask
-from thalweg.model.parts import LocalParts, RemoteParts
-from thalweg.model.store import Store, default_memory
+from thalweg.model.options import Options
 
 TARGET = "\x1ftarget"
 
 
 @contextmanager
-def training_blocks(examples: Examples, classifies: bool, threads: int) -> Iterator[tuple[Blocks, Schema]]:
+def training_blocks(examples: Examples, options: Options, threads: int) -> Iterator[tuple[Blocks, Schema]]:
     """The rows on the cluster's workers where a Dask client is running, and else in memory or on disk."""
+    classifies = LOSSES[options.loss].classifies
     if not comes_in_parts(examples.X):
         checked = examples.checked(classifies)
-        schema = learn_schema(LocalParts.one(checked))
+        schema = learn_schema(LocalParts.one(checked), options)
         yield InMemory(block_of(checked, schema), threads), schema
     elif is_dask(examples.X) and (client := running_client()):
         remote = RemoteParts(client, client.compute(delayed_parts(examples))).map(
             Examples.checked, classifies
         )
-        schema = learn_schema(remote)
+        schema = learn_schema(remote, options)
         remote = remote.map(block_of, schema)  # Dask keeps the recipe, and frees the raw partitions
         yield OnCluster(client, remote.futures), schema
     else:
         parts = LocalParts.of(examples).map(Examples.checked, classifies)
-        schema = learn_schema(parts)
+        schema = learn_schema(parts, options)
         with Scratch() as scratch:
             store = Store(scratch, default_memory(), threads)
             for block in parts.map(block_of, schema)():
@@ -47,7 +51,9 @@ def training_blocks(examples: Examples, classifies: bool, threads: int) -> Itera
             yield store.blocks(), schema
 
 
-def learn_schema(checked: LocalParts | RemoteParts, classes: np.ndarray | None = None) -> Schema:
+def learn_schema(
+    checked: LocalParts | RemoteParts, options: Options, classes: np.ndarray | None = None
+) -> Schema:
     """The classes, unless they are given, and the encoder of a frame."""
     shapes, labels, types = zip(*list(checked.map(_look)()) or [((0, 0), None, None)], strict=True)
     rows, width = sum(rows for rows, _ in shapes), shapes[0][1]
@@ -68,7 +74,10 @@ def learn_schema(checked: LocalParts | RemoteParts, classes: np.ndarray | None =
     categories = {
         name: "category" for name, dtype in types[0].items() if isinstance(dtype, pl.Categorical | pl.Enum)
     }
-    columns, wishes = list(types[0]), Wishes(categories, keep_numbers=True)
+    columns, wishes = (
+        list(types[0]),
+        Wishes(categories, keep_numbers=True, keep_constants=not options.fit_intercept),
+    )
     encoder = Encoder.from_passes(checked.map(_chunk, classes), columns, wishes)
     return Schema(classes=classes, encoder=encoder, columns=columns)
 

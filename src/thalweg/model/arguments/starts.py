@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.model import arrays
+from thalweg.model.arguments import arrays
 from thalweg.model.model import Model, Schema
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.model import arrays
-from thalweg.model.examples import Examples
+from thalweg.model.arguments import arrays
+from thalweg.model.arguments.examples import Examples
 
 
 def comes_in_parts(X: Any) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from thalweg.errors import InputError
-from thalweg.model.examples import Examples
-from thalweg.model.partitions import batches, delayed_parts, is_dask
+from thalweg.model.arguments.cutting import batches, delayed_parts, is_dask
+from thalweg.model.arguments.examples import Examples
 
 Function = Callable[..., Any]
 
