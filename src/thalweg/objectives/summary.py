@@ -117,7 +117,7 @@ def summarise(block: Block, width: int, classes: int, ties: bool) -> Summary:
     filled, sums, squares = np.zeros((3, width))
     low, high = np.full(width, np.inf), np.full(width, -np.inf)
     at_low, at_high = np.zeros((2, width if ties else 0))
-    if isinstance(rows := block.rows, Coded):  # a level's entries are all 1, so it is enough to count them
+    if isinstance(rows := block.rows, Coded):  # a level's entries are all 1, so counting them is enough
         block, levels = block._replace(rows=rows.numbers), slice(rows.numbers.shape[1], None)
         for tile in tiles(Block(rows._replace(numbers=rows.numbers[:, :0]), *block[1:])):
             add_columns(tile, filled)
