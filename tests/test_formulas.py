@@ -194,7 +194,8 @@ def test_any_text_gets_a_result_or_a_clear_error():
 
 def test_a_small_problem_imports_nothing_heavy():
     script = (
-        "import sys, thalweg; assert thalweg.minimize('(1-x)^2 + 100*(y-x^2)^2', {'x': -1.2, 'y': 1}).success;"
+        "import sys, thalweg;"
+        "assert thalweg.minimize('(1-x)^2 + 100*(y-x^2)^2', {'x': -1.2, 'y': 1}).success;"
         "print(*{'numba', 'scipy', 'sklearn', 'polars', 'matplotlib'} & set(sys.modules))"
     )
     assert (

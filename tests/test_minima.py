@@ -105,7 +105,7 @@ def test_parameters_far_from_a_start_of_1_get_their_own_digits(model, times, tru
 
 
 def with_one_odd_direction(size, odd):
-    """A turned bowl whose first axis follows `odd`, which gives a value and a slope; and a start across it."""
+    """A turned bowl whose first axis follows `odd`, a value and a slope; and a start across that axis."""
     random = np.random.default_rng(size)
     turn, centre = np.linalg.qr(random.normal(size=(size, size)))[0], random.normal(size=size)
     stiffness = np.logspace(0, 2, size - 1)

@@ -326,10 +326,19 @@ def test_it_is_a_method_for_scipy():
     assert (run["x"] == run.x).all() and run["fun"] == run.fun and run.status == 1
 
 
-def test_it_is_the_local_method_of_basin_hopping():
+def test_it_is_the_local_method_of_scipys_global_searches():
     settings = {"niter": 10, "stepsize": 2, "rng": 0, "minimizer_kwargs": {"method": tw.minimize}}
     found = optimize.basinhopping(lambda x: (x[0] ** 2 - 1) ** 2 + 0.3 * x[0], [1.0], **settings)
     assert found.x == pytest.approx([np.roots([4, 0, -4, 0.3]).min()])
+    found = optimize.dual_annealing(
+        rosen, [(-2, 2)] * 2, maxiter=5, rng=0, minimizer_kwargs={"method": tw.minimize}
+    )
+    assert found.x == pytest.approx([1, 1])
+
+
+def test_a_gradient_may_fill_the_same_array_each_time():
+    buffer = np.empty(2)
+    arrives(tw.minimize(rosen, [-1.2, 1], jac=lambda x: np.positive(rosen_der(x), out=buffer)), [1, 1])
 
 
 @pytest.mark.parametrize(

@@ -13,13 +13,13 @@ from thalweg.objectives.function import Function, Squares
 
 
 def returned(result: Any, count: int, source: str, expected: str) -> np.ndarray:
-    """What a user's function gave, as a new flat array. A complex number is outside its domain."""
+    """What a user's function gave, as a flat array. A complex number is outside its domain."""
     try:
         array = np.asarray(result)
         if array.dtype.kind == "c":
             array = np.where(array.imag == 0, array.real, np.nan)
         if result is not None and array.size == count and array.dtype.kind not in "SU":
-            return np.array(array, dtype=float).reshape(count)
+            return np.asarray(array, dtype=float).reshape(count)
         found = f"an array of shape {array.shape}" if array.ndim else repr(result)
     except (TypeError, ValueError):
         found = f"a {type(result).__name__} that isn't one"
@@ -48,7 +48,8 @@ class PythonFunction(Function):
         if self.jac is True:
             self._computed(x)
         result = self._paired_gradient if self.jac is True else self.jac(x.copy(), *self.args)
-        return returned(result, len(x), "the gradient", f"{len(x):,} numbers, one for each variable")
+        # A copy, as the user may fill the same array again.
+        return returned(result, len(x), "the gradient", f"{len(x):,} numbers, one for each variable").copy()
 
 
 class PythonCurve(Squares):
@@ -98,7 +99,7 @@ class PythonCurve(Squares):
         drawn = shape[-1:] == (self.rows,) and len(shape) <= 2
         inputs = np.atleast_2d(self.xdata).T if drawn else np.empty((self.rows, 0))
         names = ["x"] if len(shape) == 1 and drawn else [f"x[{index}]" for index in range(inputs.shape[1])]
-        return Observations(inputs, names, self.ydata, "y", self.fitted(x))
+        return Observations(inputs, names, self.ydata, "y", self.fitted(x).copy())
 
     def predict(self, x: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):

@@ -36,9 +36,12 @@ class FunctionRun(Run):
 
     def __getitem__(self, name: str) -> Any:
         """SciPy's results are also read as `result["x"]`."""
-        if not hasattr(self, name):
+        if name not in self:
             raise KeyError(name)
         return getattr(self, name)
+
+    def __contains__(self, name: str) -> bool:
+        return hasattr(self, name)
 
     def tables(self) -> dict[str, Table]:
         """The result as text, in rows under a header, by title."""

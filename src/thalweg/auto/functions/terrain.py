@@ -12,7 +12,7 @@ from thalweg.descent.settings import Settings
 from thalweg.objectives.function import Function, Point
 from thalweg.objectives.function_walk import FunctionWalk
 
-NOISY_TOLERANCE = 1e-4  # on batches, whose noise falls only as fast as the rate does
+MANY_ROWS = 10_000
 
 
 class FunctionTerrain:
@@ -92,7 +92,9 @@ class FunctionTerrain:
         return float(np.abs((other - theta) / self.box.span(theta)).max())
 
     def judge(self, theta: np.ndarray, loss: float, last_chance: bool) -> Ending | None:
-        tol = self.settings.tol or (NOISY_TOLERANCE if self._walk.on_batches else TOLERANCE)
+        # The noise of batches falls only as fast as the rate does: each digit costs ten times the passes.
+        noisy_tol = 1e-3 if self.rows > MANY_ROWS else 1e-4
+        tol = self.settings.tol or (noisy_tol if self._walk.on_batches else TOLERANCE)
         aim = tol if last_chance or self.settings.tol or self._walk.on_batches else tol / 100
         moved, self._judged = self._distance(theta, self._judged), theta.copy()
         left = self._distance(theta, self._scouted.x) if self._scouted else 0.0
