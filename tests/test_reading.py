@@ -136,7 +136,7 @@ SAVED = {
     "reais": as_text(rows(lambda number: "R$ " + german(number)), ";"),
     "exponents": as_text(rows("{:.9E}".format)),
     "minus signs": as_text(rows(lambda number: str(number).replace("-", "−"))),
-    "empty rows": as_text([HEAD, [], *BODY[:9], [""] * 6, ["  "], *BODY[9:], [""] * 6, []]),
+    "blank lines": as_text([HEAD, [], *BODY[:9], [], ["  "], *BODY[9:], [], []]),
     "empty columns": as_text([["", *row[:2], "", *row[2:], "", ""] for row in rows()]),
     "title": "House sales, 2021\n\n" + CLEAN,
     "padded title": as_text([["House sales"] + [""] * 5, ["Exported", "2022-01-05", "", "", "", ""]]) + CLEAN,
@@ -190,6 +190,23 @@ def test_fit_and_predict_read_the_table_however_it_was_saved(way, model):
     path = write(SAVED[way])
     assert_is_the_fit(fitted(path, "--target", "price"))
     assert np.array(predicted(model, path)["prediction"], float) == pytest.approx(FITTED)
+
+
+@pytest.mark.parametrize("empty", [[0], [9], [COUNT], [0, 0, 9, 9, COUNT, COUNT]])
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_an_empty_row_is_skipped_by_fit_and_predicted_in_its_place(empty, separator, model):
+    gaps = float(*predicted(model, write(as_text([HEAD, ["NA"] * 6])))["prediction"])
+    path = write(as_text([HEAD, *np.insert(BODY, empty, "", axis=0), []], separator))
+    assert_is_the_fit(fitted(path, "--target", "price"))
+    written = np.array(predicted(model, path)["prediction"], float)
+    assert written == pytest.approx(np.insert(FITTED, empty, gaps))
+
+
+@pytest.mark.parametrize("piece", [1, 2, 3, 5, 1000])
+def test_in_a_file_of_one_column_a_blank_line_is_a_gap(piece):
+    with Table([write('x\n\n1\n\n\n2\n""\nNA\n3\n\n4\n""\n')], ReadOptions(piece=piece)) as table:
+        read = [cell for chunk in table.chunks(Request(["x"])) for cell in chunk.frame["x"]]
+    assert read == [None, 1, None, None, 2, None, None, 3, None, 4, None]
 
 
 def test_a_unit_is_read_only_where_the_model_learned_it(model):

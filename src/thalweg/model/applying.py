@@ -36,8 +36,8 @@ def predictions(
     encoder = _encoder(model, table)
     kept = list(named(table, keep))
     output = no_rows = _output(model, pl.DataFrame(schema=dict.fromkeys(kept, pl.String)), model.coef.T[:0])
-    columns = list(dict.fromkeys(encoder.inputs + [model.exposure] * bool(model.exposure)))
-    for chunk in table.chunks(Request(columns, encoder.categories, kept)):  # type: ignore[arg-type]
+    columns = list(dict.fromkeys([*encoder.inputs, *filter(None, [model.exposure])]))
+    for chunk in table.chunks(Request(columns, encoder.categories, kept, empty_rows=True)):
         for frame in chunk.frame.iter_slices(max(1, MOST_CELLS // len(model.coef))):
             z, new = encoder.times(frame, model.coef, chunk.origin)
             if model.encoder is None and not table.sparse and np.isnan(z).any():

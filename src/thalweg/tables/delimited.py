@@ -19,7 +19,7 @@ from thalweg.tables.decimals import DecimalMark
 from thalweg.tables.footer import ends_in_sums, without_footer
 from thalweg.tables.layout import find_layout
 from thalweg.tables.reading import ReadOptions, Request
-from thalweg.tables.records import RULE, SPACES
+from thalweg.tables.records import RULE, SPACES, is_empty_row
 
 Pieces = Callable[[int], Iterator[str]]
 """Gives a file's text in whole lines, from the line at this position on."""
@@ -41,7 +41,7 @@ class Delimited:
     def frames(self, request: Request) -> Iterator[pl.DataFrame]:
         row, self._numeric = self._before + 1, None
         for text, following in pairwise(chain(ahead(self._pieces(self._before)), [""])):
-            text = self._only_rows(text, last=not following)
+            text = self._only_rows(text if following else self._without_footer(text, request))
             if self._numeric is None and len(text) > SAMPLE:
                 with suppress(InputError):  # the sample may end inside a cell
                     sample = text[: text.find("\n", SAMPLE) + 1]
@@ -55,12 +55,17 @@ class Delimited:
                     frame = frame[:-1]
                 yield frame
 
-    def _only_rows(self, text: str, last: bool) -> str:
-        """A piece without what is no row, and with one separator between cells. No line moves."""
-        if last:
-            text, footer = without_footer(text.rstrip("\n") + "\n", self.separator, len(self.names))
-            for line in footer:
-                self._note(f"skipped a line below the table: {line[:50]!r}")
+    def _without_footer(self, text: str, request: Request) -> str:
+        """The last piece, without the blank lines and notes that end it."""
+        text = text.rstrip("\n")
+        rows, footer = without_footer(text and text + "\n", self.separator, len(self.names))
+        for line in footer:
+            self._note(f"skipped a line below the table: {line[:50]!r}")
+        below = text[len(rows) :].split("\n") if request.empty_rows and not footer else ()
+        return rows + "".join(line + "\n" for line in below if is_empty_row(line, self.separator))
+
+    def _only_rows(self, text: str) -> str:
+        """A piece without repeats of the header, and with one separator between cells. No line moves."""
         if self._repeat and self._repeat in text:  # as in files joined by `cat`
             text, count = re.subn(f"(?m)^\ufeff?{re.escape(self._repeat)}$", "", text)
             if count:
@@ -75,10 +80,12 @@ class Delimited:
             self.notes.append(note)
 
     def _parse(self, text: str, row: int, request: Request) -> tuple[pl.DataFrame, int]:
-        """The rows that aren't empty, and the count of all of them."""
+        """The rows that count, and how many there are with those that were skipped."""
+        if not text:
+            return pl.DataFrame(), 0
         frame = self._parse_regular(text, {*request.text, *request.keep})
         if frame is None:
-            return self._parse_with_care(text, row)
+            return self._parse_with_care(text, row, request.empty_rows)
         return frame.with_row_index(ROW, row), frame.height
 
     def _parse_regular(self, text: str, as_text: set[str]) -> pl.DataFrame | None:
@@ -126,7 +133,7 @@ class Delimited:
             marks -= sum(inside.row(0)) if inside.width else 0
         return marks == frame.height * (len(self.names) - 1)
 
-    def _parse_with_care(self, text: str, first_row: int) -> tuple[pl.DataFrame, int]:
+    def _parse_with_care(self, text: str, first_row: int, empty_rows: bool) -> tuple[pl.DataFrame, int]:
         lines = [line + "\n" for line in text.removesuffix("\n").split("\n")]
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
         width, row, line = len(self.names), first_row, 0
@@ -135,12 +142,7 @@ class Delimited:
             for cells in reader:
                 if reader.line_num > line + 1:  # a line break in a cell, or a quote that was left open
                     list(csv.reader(lines[line : reader.line_num], reader.dialect, strict=True))
-                if width > 1 and not "".join(cells).strip():
-                    if len(cells) == width:
-                        self._note("skipped rows in which every cell is empty")
-                elif len(cells) != width and (lines[line][:2] == "# " or RULE.match(lines[line][:1000])):
-                    self._note("skipped comments and rules between the rows")
-                else:
+                if self._is_row(cells, lines[line], empty_rows):
                     rows.append(cells if len(cells) == width else self._fitted(cells, row))
                     numbers.append(row)
                 row, line = row + 1, reader.line_num
@@ -153,6 +155,18 @@ class Delimited:
             dict(zip(self.names, columns, strict=True)), dict.fromkeys(self.names, pl.String)
         )
         return frame.with_columns(pl.Series(ROW, numbers, pl.UInt32)), row - first_row
+
+    def _is_row(self, cells: list[str], line: str, empty_rows: bool) -> bool:
+        """Whether a line counts. With one column, a blank line is a gap."""
+        full = len(cells) == len(self.names)
+        if len(self.names) > 1 and not "".join(cells).strip():
+            if full:
+                self._note(f"{'kept' if empty_rows else 'skipped'} rows in which every cell is empty")
+            return full and empty_rows
+        if not full and (line.startswith("# ") or RULE.match(line[:1000])):
+            self._note("skipped comments and rules between the rows")
+            return False
+        return True
 
     def _fitted(self, cells: list[str], row: int) -> list[str]:
         """A row of the right length, where it differs only by separators at its end."""

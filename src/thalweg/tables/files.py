@@ -93,8 +93,9 @@ class File:
         asked = {own[name]: name for name in request.columns}
         asked |= {KEPT + own[name]: KEPT + name for name in request.keep}
         gaps = self._gaps(names)
-        for frame in self.reader.frames(Request(*([own[name] for name in part] for part in request))):
-            spelled = [own[name] for name in request.text if frame[own[name]].dtype != pl.String]
+        columns, text, keep = ([own[name] for name in part] for part in request[:3])
+        for frame in self.reader.frames(Request(columns, text, keep, request.empty_rows)):
+            spelled = [name for name in text if frame[name].dtype != pl.String]
             frame = frame.with_columns(cells.spelled(frame[name]) for name in spelled)
             frame = frame.with_columns(_with_gaps(frame[name], gaps[name]) for name in asked if name in gaps)
             yield Chunk(frame.rename({old: new for old, new in asked.items() if old != new}), self.origin)

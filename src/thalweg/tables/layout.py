@@ -7,7 +7,7 @@ from typing import NamedTuple
 from thalweg.errors import InputError
 from thalweg.tables.header import FirstRecords, column_names
 from thalweg.tables.reading import ReadOptions
-from thalweg.tables.records import SPACES, Record, is_figure, records_of
+from thalweg.tables.records import SPACES, Record, is_empty_row, is_figure, records_of
 
 LINES = 200
 MOST_COLUMNS = 100_000
@@ -44,7 +44,10 @@ def find_layout(lines: list[str], options: ReadOptions, origin: str) -> Layout:
     header, first = FirstRecords(records, width).header_and_first_row(options)
     body = records[first:]
     names = column_names(header, body, width, origin)
-    start = body[0].first_line if body and width > 1 else records[first - 1].next_line if first else 0
+    start = records[first - 1].next_line if first else 0
+    if body and width > 1:  # pass over blank lines and rules, but not over rows of gaps
+        between = range(start, body[0].first_line) if header or not first else ()
+        start = next((at for at in between if is_empty_row(lines[at], separator)), body[0].first_line)
     skipped = [record for record in records[:first] if record is not header]
     notes = [
         f"skipped line {skip + record.first_line + 1}: {lines[record.first_line][:50]!r}"

@@ -55,6 +55,8 @@ class Request(NamedTuple):
     """Those of the columns to give as text, even if they hold numbers."""
     keep: Sequence[str] = ()
     """Columns to give also as they were written, under `KEPT` + their name."""
+    empty_rows: bool = False
+    """Whether a line such as `,,,` is a row of gaps. Otherwise it is skipped, as a blank line is."""
 
 
 class Reader(Protocol):

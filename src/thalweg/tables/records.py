@@ -36,6 +36,11 @@ def records_of(lines: list[str], separator: str) -> Iterator[Record]:
             first = reader.line_num
 
 
+def is_empty_row(line: str, separator: str) -> bool:
+    """Whether a line has cells, but nothing in them."""
+    return separator not in SPACES and separator in line and not line.strip(f'{separator}" \n')
+
+
 def is_figure(cell: str) -> bool:
     """Whether a cell looks like a number, a date or a time, and so not like a name."""
     return len(cell) < 100 and bool(_FIGURES.fullmatch(cell.strip()))
