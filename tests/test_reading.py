@@ -317,6 +317,18 @@ def test_a_workbooks_sheet_can_be_chosen():
     assert "Did you mean 'Sales'" in refused("fit", path, "--target", "price", "--sheet", "sale")
 
 
+@pytest.mark.parametrize("cell", ["XFD1048576", "AA1000000", "XFD2000"])
+def test_a_stray_cell_far_from_the_table_is_refused_unless_it_has_only_a_format(cell):
+    for name, stray in {"stray.xlsx": "x", "formatted.xlsx": None}.items():
+        with xlsxwriter.Workbook(name) as book:
+            sheet = book.add_worksheet()
+            for at, row in enumerate([["x", "y"], [1, 2], [2, 4], [3, 6]]):
+                sheet.write_row(at, 0, row)
+            sheet.write(cell, stray, book.add_format({"bold": True}))
+    assert f"far from its table, at {cell}" in refused("fit", "stray.xlsx", "--target", "y")
+    assert fitted("formatted.xlsx", "--target", "y")["coefficients"] == {"x": pytest.approx(2)}
+
+
 def test_a_workbook_keeps_every_digit():
     table = [["x", "y"], *([repr(at * 1.23456789e-12), str(at)] for at in range(1, 6))]
     assert fitted(write(workbook(table)), "--target", "y")["coefficients"]["x"] == pytest.approx(

@@ -1,5 +1,9 @@
 """Read a sheet of a workbook, as the text that it would be saved as."""
 
+import io
+import re
+import zipfile
+from functools import reduce
 from typing import Any
 
 import polars as pl
@@ -7,11 +11,16 @@ import polars as pl
 from thalweg.errors import InputError, unknown
 from thalweg.tables.chunk import listed
 
+MOST_EMPTY_CELLS = 1 << 24
+_LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
+_FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*><(?!/)')
+
 
 def sheet_as_text(content: bytes, sheet: str | None, origin: str) -> tuple[str, list[str]]:
     """The sheet as comma-separated text, so that titles and gaps mean what they do there; and any note."""
     import fastexcel
 
+    _refuse_stray_cells(content, origin)
     try:
         book = fastexcel.read_excel(content)
         if sheet is not None and sheet not in book.sheet_names:
@@ -29,6 +38,29 @@ def sheet_as_text(content: bytes, sheet: str | None, origin: str) -> tuple[str, 
     text = pl.DataFrame(list(map(_as_saved, words, numbers))).write_csv(include_header=False)
     others = sheet is None and len(book.sheet_names) > 1
     return text, [f"read the sheet {name!r} of {listed(book.sheet_names)}; --sheet chooses another"] * others
+
+
+def _refuse_stray_cells(content: bytes, origin: str) -> None:
+    """The library sets aside the whole rectangle round a sheet's cells, and aborts where it can't."""
+    if not content.startswith(b"PK"):  # the older format's sheets are small
+        return
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    for part in (each for each in archive.infolist() if each.filename.startswith("xl/worksheets/")):
+        most = MOST_EMPTY_CELLS + part.file_size
+        with archive.open(part) as xml:
+            # The size that a sheet declares is quick to read, but counts cells that have only a format.
+            if _area(_LAST_CELL.findall(start := xml.read(4096))) > most:
+                filled = _FILLED_CELL.findall(start + xml.read())
+                if _area(filled) > most:
+                    stray = b"".join(max(filled, key=lambda cell: _area([cell]))).decode()
+                    raise InputError(f"{origin} has a cell far from its table, at {stray}. Delete it")
+
+
+def _area(cells: list[tuple[bytes, bytes]]) -> int:
+    """Of the rectangle from A1 that holds these cells, each given as its letters and its digits."""
+    letters = max((letters for letters, _ in cells), key=lambda each: (len(each), each), default=b"")
+    width = reduce(lambda number, letter: 26 * number + letter - ord("@"), letters, 0)
+    return width * max((int(digits) for _, digits in cells), default=0)
 
 
 def _has_table(book: Any, name: str) -> bool:
