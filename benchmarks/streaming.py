@@ -2,8 +2,8 @@
 
 python benchmarks/streaming.py [--rows 8000000] [--folder KEEP_THE_FILES_HERE]
 
-Both are timed as whole processes that save a model. Each then predicts 200,000 other rows. Vowpal Wabbit
-reads its own text format and has 2^22 weights, so that hardly any levels collide.
+Both are timed as whole processes that save a model, the better of two runs. Each then predicts 200,000 other
+rows. Vowpal Wabbit reads its own text format and has 2^22 weights, so that hardly any levels collide.
 """
 
 import argparse
@@ -103,7 +103,7 @@ def race(folder, rows):
         (rows, large, thalweg),
         (rows, large, vowpal_wabbit),
     ):
-        seconds, memory, loss, note = tool(train, test)
+        seconds, memory, loss, note = min(tool(train, test) for _ in range(2))
         results.append((seconds, memory))
         cells = f"{count:,}", tool.__name__, f"{seconds:.1f} s", f"{memory:.0f} MB", f"{loss:.5f}", note
         print("|", " | ".join(cells), "|", flush=True)

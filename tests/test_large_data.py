@@ -65,6 +65,15 @@ def test_a_lazy_frame_is_streamed_through_the_disk(tmp_path, monkeypatch):
         tw.Classifier().fit(lazy.head(0), "kind")
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_memory_mapped_array(order, tmp_path):
+    np.save(tmp_path / "rows.npy", np.asarray(X, order=order))
+    mapped, reference = np.load(tmp_path / "rows.npy", mmap_mode="r"), tw.Classifier().fit(X, labels)
+    model = tw.Classifier().fit(mapped, labels)
+    assert_same_optimum(model, reference)
+    np.testing.assert_allclose(model.predict_proba(mapped), reference.predict_proba(X), atol=1e-6)
+
+
 def test_dask_without_a_cluster():
     rows = da.from_array(X, chunks=(2500, 3))
     model = tw.Regressor().fit(rows, y)
@@ -100,9 +109,10 @@ class TestOnACluster:
 
     def test_a_sample_for_the_curvature_stays_there_too(self, client, monkeypatch):
         monkeypatch.delattr(OnCluster, "visit")
-        rows = np.random.default_rng(1).normal(size=(200_000, 25))
+        there = da.random.default_rng(1).normal(size=(200_000, 25), chunks=(50_000, 25))
+        rows = there.compute()
         target = rows.sum(axis=1) / 5 > np.random.default_rng(2).logistic(size=len(rows))
-        model = tw.Classifier().fit(da.from_array(rows, chunks=(50_000, 25)), target)
+        model = tw.Classifier().fit(there, target)
         assert "sample" in model.run_.method
         assert_same_optimum(model, tw.Classifier().fit(rows, target))
 
