@@ -15,6 +15,7 @@ CLOCK = "h:mm"
 """The unit of times such as 18:30."""
 _CLOCK = r"^(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([AaPp][Mm])?$"
 _NULL = pl.Series([None], dtype=pl.String)
+_UNTIDY = rf"[^ -~]|^ | $|\.0$|^(?:{'|'.join(map(pl.escape_regex, GAPS))})$"
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(?:(?:[, '’]\d{3})+|(?:,\d\d)+,\d{3})(?:\.\d*)?$"
 
 
@@ -47,9 +48,9 @@ def spelled(cells: pl.Series) -> pl.Series:
 
 def levels(text: pl.Series) -> pl.Series:
     """Text as levels of a category: gaps are null, and what can't be seen makes no difference."""
-    tidy = _normalized(text, "NFC").str.strip_chars()
-    if tidy.str.ends_with(".0").any():
-        tidy = tidy.str.replace(r"^(-?\d+)\.0$", "${1}")
+    if not text.str.contains(_UNTIDY).any():  # one call for most columns, of which there may be thousands
+        return text
+    tidy = _normalized(text, "NFC").str.strip_chars().str.replace(r"^(-?\d+)\.0$", "${1}")
     return _without(tidy, GAPS)
 
 

@@ -21,6 +21,9 @@ from thalweg.tables.layout import LINES
 from thalweg.tables.reading import ReadOptions
 from thalweg.tables.records import LONGEST_LINE
 
+# zipfile raises the last for a kind of compression that it lacks.
+_UNREADABLE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
+
 
 class Content:
     def __init__(self, path: str, options: ReadOptions, opened: ExitStack) -> None:
@@ -47,7 +50,7 @@ class Content:
             try:
                 with _decompressed(file, self.origin) as stream:
                     yield stream
-            except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, OSError) as error:
+            except _UNREADABLE as error:
                 raise InputError(f"{self.origin} is damaged or cut short: {error}") from None
 
     @contextmanager

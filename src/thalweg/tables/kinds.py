@@ -81,12 +81,13 @@ def names_counter(name: str) -> bool:
 
 def one_spelling_each(counts: pl.DataFrame) -> list[str]:
     """The levels in order, with `Oslo` standing for `OSLO` too, unless case matters as in `Aa` and `aa`."""
-    counts = counts.sort("weight", "value", descending=[True, False])
     text, keys = counts["value"], cells.loosely(counts["value"])
-    twins = text.filter(keys.is_duplicated())
-    if all(map(_is_plain_word, twins)):
-        text = text.filter(keys.is_first_distinct())
-    numbers = text.cast(pl.Float64, strict=False)
+    if keys.n_unique() < len(keys) and all(map(_is_plain_word, text.filter(keys.is_duplicated()))):
+        commonest_first = counts.with_columns(key=keys).sort("weight", "value", descending=[True, False])
+        text = commonest_first.unique("key", keep="first")["value"]
+    numbers = text.cast(pl.Float64, strict=False)  # 2 comes before 10, and both before words
+    if numbers.null_count() == len(numbers):
+        return text.sort().to_list()
     return pl.DataFrame({"number": numbers, "text": text}).sort(pl.all(), nulls_last=True)["text"].to_list()
 
 

@@ -66,7 +66,8 @@ class Counts:
     def add(self, column: pl.Series, weight: np.ndarray | None) -> None:
         values, positions = cells.distinct(column)
         weights = np.bincount(positions, weight, len(values)).astype(float)
-        self._parts.append(pl.DataFrame({"value": values, "weight": weights}).filter(weights > 0))
+        seen = weights > 0
+        self._parts.append(pl.DataFrame({"value": values.filter(seen), "weight": weights[seen]}))
         self._waiting += len(values)
         if self._waiting > MOST_LEVELS:
             self._merge()
@@ -98,4 +99,6 @@ class Counts:
 
 
 def _summed(counts: pl.DataFrame) -> pl.DataFrame:
+    if counts.height < 1000 and counts["value"].n_unique() == counts.height:  # grouping is slow to start
+        return counts
     return counts.group_by("value").agg(pl.col("weight").sum())
