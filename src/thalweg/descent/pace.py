@@ -117,7 +117,9 @@ class Pace:
             return
         progress, noise = stretch.progress(), stretch.noise(self.terrain)
         unseen = not noise and abs(progress) <= ROUNDING * abs(stretch.level())
-        if (self.noisy and unseen) or (noise and progress < noise / 8):
+        if self.batch < self.terrain.rows and progress < 0:
+            self.share /= 4  # chance alone sets the loss, so the rate is far too high
+        elif (self.noisy and unseen) or (noise and progress < noise / 8):
             self.share /= 2
         elif progress > noise or unseen:
             # An adaptive rule has no limit of stability, and early gradients can leave it far too slow.
