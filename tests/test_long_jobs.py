@@ -52,6 +52,21 @@ def test_a_streamed_fit_test_and_prediction_equal_those_in_memory(rows):
     assert streamed["metrics"]["test"]["log_loss"] == pytest.approx(log_loss(truth, chances))
 
 
+def test_every_type_of_column_comes_back_from_the_cache():
+    random, count = np.random.default_rng(1), 20_000
+    x, days = random.normal(size=count), random.integers(0, 900, count)
+    columns = {
+        "x": x.astype(np.float32),
+        "n": days % 7,
+        "on": x > 1,
+        "day": np.datetime64("2020-01-01") + days,
+    }
+    frame = pl.DataFrame(columns | {"w": 1.0 + days % 3, "y": x + days / 500 + random.normal(size=count)})
+    frame.with_columns(late=pl.when(np.arange(count) < 15_000).then(x**2)).write_parquet("rows.parquet")
+    words = "rows.parquet", "--target", "y", "--weight", "w", "--holdout", "0.3"
+    assert_same_fit(fitted(*words, "--memory", "400KB"), fitted(*words))
+
+
 def test_a_streamed_stochastic_rule_is_not_misled_by_the_order(rows):
     words = (
         *rows,
@@ -72,13 +87,15 @@ def test_a_streamed_stochastic_rule_is_not_misled_by_the_order(rows):
     assert mixed < 1.01 * fitted(*rows)["objective"] < in_order
 
 
-def test_a_cluster_at_an_address_gives_the_same_fit(rows):
+def test_a_cluster_at_an_address_gives_the_same_fit(rows, monkeypatch):
     pytest.importorskip("distributed")
     reference = fitted(*rows, "--holdout", "0.2")
     with connect("local", n_jobs=2) as client:
         for memory in ("1GB", "1MB"):
             words = "--holdout", "0.2", "--memory", memory, "--cluster", client.scheduler.address
             assert_same_fit(fitted(*rows, *words), reference)
+        monkeypatch.setattr("thalweg.blocks.connection.find_spec", {}.get)  # as on a worker that lacks it
+        assert "thalweg is not installed at tcp://127.0.0.1" in refused("fit", *rows, *words)
     assert "can't reach a Dask scheduler" in refused("fit", *rows, "--cluster", "127.0.0.1")
 
 

@@ -5,8 +5,9 @@ from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from thalweg.blocks.scratch import Place, Scratch
@@ -15,6 +16,35 @@ from thalweg.tables.chunk import Chunk, Chunks, ahead
 
 MOST_JOINED_BYTES = 24 << 20
 MOST_WORDS = (1 << 16) - 1
+PLAIN = (pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.UInt32, pl.UInt16)
+
+
+class _Spilled(NamedTuple):
+    """A frame on disk. Plain numbers lie there as NumPy holds them, which spares copies; the rest as Arrow."""
+
+    place: Place
+    names: list[str]
+    plain: dict[str, np.dtype]
+    rows: int
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, scratch: Scratch) -> "_Spilled":
+        arrays = {
+            each.name: each.to_numpy() for each in frame if each.dtype in PLAIN and not each.has_nulls()
+        }
+        frame[[name for name in frame.columns if name not in arrays]].write_ipc(rest := io.BytesIO())
+        place = scratch.write([*(array.view(np.uint8) for array in arrays.values()), rest.getbuffer()])
+        return cls(place, frame.columns, {name: array.dtype for name, array in arrays.items()}, frame.height)
+
+    def read(self, scratch: Scratch, for_good: bool) -> pl.DataFrame:
+        pages = scratch.read(self.place)
+        columns = {each.name: each for each in pl.read_ipc(pages[self.place.offsets[-1] :])}
+        for (name, dtype), offset in zip(self.plain.items(), self.place.offsets, strict=False):
+            mapped = np.frombuffer(pages, dtype, self.rows, offset)
+            columns[name] = pl.Series(name, mapped.copy() if for_good else mapped)
+        if for_good:
+            scratch.spend(self.place)
+        return pl.DataFrame([columns[name] for name in self.names])
 
 
 class Spool:
@@ -25,7 +55,7 @@ class Spool:
         self._room, self._scratch = memory, scratch
         self._joined_bytes = min(MOST_JOINED_BYTES, memory // 4)
         self._waiting: list[Chunk] = []
-        self._kept: deque[tuple[pl.DataFrame | Place, str]] = deque()
+        self._kept: deque[tuple[pl.DataFrame | _Spilled, str]] = deque()
         self._lists: dict[str, pl.Series] = {}
         """Empty: Polars keeps a list of words only while some series has its type."""
         self._lengths: dict[str, int] = {}
@@ -59,11 +89,7 @@ class Spool:
         """The chunks for the last time. Each gives up its room, and that of all written before it."""
         self._keep_waiting()
         while self._kept:
-            content, origin = self._kept.popleft()
-            chunk = self._restored(content, origin)
-            if isinstance(content, Place):
-                self._scratch.spend(content)
-            yield chunk
+            yield self._restored(*self._kept.popleft(), for_good=True)
 
     def _coded(self, frame: pl.DataFrame) -> pl.DataFrame:
         for column in frame:
@@ -92,11 +118,7 @@ class Spool:
         frame, origin = pl.concat([chunk.frame for chunk in self._waiting]).rechunk(), self._waiting[0].origin
         self._waiting = []
         self._room -= int(frame.estimated_size())
-        if self._room >= 0:
-            self._kept.append((frame, origin))
-        else:
-            frame.write_ipc(content := io.BytesIO())
-            self._kept.append((self._scratch.write([content.getbuffer()]), origin))
+        self._kept.append((frame if self._room >= 0 else _Spilled.of(frame, self._scratch), origin))
 
     @cached_property
     def _words(self) -> dict[str, pl.Series]:
@@ -105,8 +127,8 @@ class Spool:
         words = {name: list(islice(lists[name].categories, length)) for name, length in self._lengths.items()}
         return {name: pl.Series(name, each, pl.Enum(each)) for name, each in words.items()}
 
-    def _restored(self, content: pl.DataFrame | Place, origin: str) -> Chunk:
-        frame = pl.read_ipc(self._scratch.read(content)[:]) if isinstance(content, Place) else content
+    def _restored(self, content: pl.DataFrame | _Spilled, origin: str, for_good: bool = False) -> Chunk:
+        frame = content.read(self._scratch, for_good) if isinstance(content, _Spilled) else content
         coded = [name for name in self._lengths if frame[name].dtype == pl.UInt16]
         return Chunk(frame.with_columns(self._words[name].gather(frame[name]) for name in coded), origin)
 
