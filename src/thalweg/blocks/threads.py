@@ -42,6 +42,18 @@ def in_order(function: Callable[[Any], Result], items: Iterable[Any], threads: i
             yield coming.popleft().result()
 
 
+def ahead(items: Iterator[Result], count: int = 1) -> Iterator[Result]:
+    """The same items. Another thread makes the next `count` of them while one is in use."""
+    thread = ThreadPoolExecutor(1)
+    try:
+        coming = deque(thread.submit(next, items, None) for _ in range(count))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(thread.submit(next, items, None))
+            yield item
+    finally:
+        thread.shutdown(cancel_futures=True)
+
+
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=256, thread_name_prefix="thalweg")

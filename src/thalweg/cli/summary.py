@@ -11,8 +11,8 @@ from thalweg.descent.run import Run
 from thalweg.model.dataset import Dataset
 from thalweg.model.model import Model
 from thalweg.objectives.summary import summarise
-from thalweg.tables.chunk import listed
 from thalweg.tables.features import GAP, Number
+from thalweg.tables.names import listed
 from thalweg.tables.outcome import spelled_classes
 from thalweg.views.text import printable
 

@@ -15,6 +15,7 @@ from thalweg.tables.encoder import Encoder
 from thalweg.tables.features import Date, Number, Sparse
 from thalweg.tables.files import Table
 from thalweg.tables.libsvm import FEATURES
+from thalweg.tables.names import is_unnamed
 from thalweg.tables.outcome import amounts, spelled_classes
 from thalweg.tables.reading import ReadOptions, Request
 
@@ -80,8 +81,7 @@ def _align_positions(model: Model, table: Table) -> None:
     if model.reading.get("header", True) or table.headed:
         return
     trained, own = (
-        [name for name in names if not name.startswith("Unnamed: ")]
-        for names in (model.columns or [], table.names)
+        [name for name in names if not is_unnamed(name)] for names in (model.columns or [], table.names)
     )
     if len(own) == len(trained) - 1:
         without = [name for name in trained if name != model.target]

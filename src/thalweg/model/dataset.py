@@ -11,17 +11,18 @@ from thalweg.blocks.rows import Block
 from thalweg.blocks.scratch import Scratch
 from thalweg.blocks.source import Blocks
 from thalweg.blocks.store import Store
-from thalweg.blocks.threads import in_order
+from thalweg.blocks.threads import ahead, in_order
 from thalweg.errors import InputError
 from thalweg.model.holdout import Holdout
 from thalweg.model.model import Schema
 from thalweg.model.options import Options
 from thalweg.model.roles import Roles
 from thalweg.model.target import asked_to_classify, default_loss, settle_classes
-from thalweg.tables.chunk import ROW, Chunk, Chunks, Names, ahead
+from thalweg.tables.chunk import ROW, Chunk, Chunks
 from thalweg.tables.encoder import Encoder
 from thalweg.tables.features import Category
 from thalweg.tables.files import Table
+from thalweg.tables.names import Names
 from thalweg.tables.outcome import Labelled, Outcome
 from thalweg.tables.reading import ReadOptions, Request
 from thalweg.tables.spool import Spool

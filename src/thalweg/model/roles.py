@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from thalweg.errors import InputError
-from thalweg.tables.chunk import Names, listed
 from thalweg.tables.files import Table
 from thalweg.tables.libsvm import LABEL
+from thalweg.tables.names import Names, listed
 from thalweg.tables.outcome import Outcome
 from thalweg.tables.survey import Wishes
 

@@ -12,12 +12,14 @@ from itertools import chain, pairwise
 
 import polars as pl
 
+from thalweg.blocks.threads import ahead
 from thalweg.errors import InputError
 from thalweg.tables.cells import GAPS_AMONG_NUMBERS
-from thalweg.tables.chunk import KEPT, ROW, ahead
+from thalweg.tables.chunk import KEPT, ROW
 from thalweg.tables.decimals import DecimalMark
 from thalweg.tables.footer import ends_in_sums, without_footer
 from thalweg.tables.layout import find_layout
+from thalweg.tables.names import is_unnamed
 from thalweg.tables.reading import ReadOptions, Request
 from thalweg.tables.records import RULE, SPACES, is_empty_row
 
@@ -171,7 +173,7 @@ class Delimited:
     def _fitted(self, cells: list[str], row: int) -> list[str]:
         """A row of the right length, where it differs only by separators at its end."""
         width = len(self.names)
-        unnamed = all(name.startswith("Unnamed: ") for name in self.names[len(cells) :])
+        unnamed = all(is_unnamed(name) for name in self.names[len(cells) :])
         if "".join(cells[width:]).strip() or not (unnamed or width == 1):
             line = ("  " if self.separator in SPACES else self.separator).join(cells)
             raise InputError(

@@ -11,9 +11,10 @@ import polars as pl
 
 from thalweg.blocks.rows import Coded, Csr, Rows
 from thalweg.errors import InputError
-from thalweg.tables.chunk import Chunk, Names
+from thalweg.tables.chunk import Chunk
 from thalweg.tables.features import KINDS, Category, Feature, Ignored, Sparse
 from thalweg.tables.layout import MOST_COLUMNS
+from thalweg.tables.names import Names
 from thalweg.tables.survey import Passes, Survey, Wishes
 
 

@@ -62,7 +62,9 @@ class Number(Feature):
         return [[f"{self.column}={GAP}"]] if self.gaps else []
 
     def encode(self, chunk: Chunk) -> list[np.ndarray]:
-        values = self.read(chunk)
+        return self._encoded(self.read(chunk))
+
+    def _encoded(self, values: np.ndarray) -> list[np.ndarray]:
         missing = np.isnan(values)
         filled = np.where(missing, self.fill, values) if missing.any() else values
         return [filled, missing.astype(np.int32) - 1] if self.gaps else [filled]
@@ -115,12 +117,10 @@ class Date(Number):
         cycles = [[f"{self.column}:{name}={level}" for level in dates.CYCLES[name]] for name in self.cycles]
         return super().groups() + cycles
 
-    def encode(self, chunk: Chunk) -> list[np.ndarray]:
-        days = self.read(chunk)
-        missing = np.isnan(days)
-        days = np.where(missing, self.fill, days)
-        cycles = [np.where(missing, -1, dates.in_cycle(days, name)) for name in self.cycles]
-        return [days, missing.astype(np.int32) - 1, *cycles] if self.gaps else [days, *cycles]
+    def _encoded(self, values: np.ndarray) -> list[np.ndarray]:
+        days, *gaps = super()._encoded(values)
+        cycles = [np.where(np.isnan(values), -1, dates.in_cycle(days, name)) for name in self.cycles]
+        return [days, *gaps, *cycles]
 
     def _as_stored(self, column: pl.Series) -> np.ndarray | None:
         return dates.days_of(column).to_numpy() if column.dtype in (pl.Date, pl.Datetime) else None
@@ -147,15 +147,15 @@ class Category(Feature):
 
     def positions(self, text: pl.Series) -> np.ndarray:
         """Each value's level, or -1."""
-        found = text.cast(self._exact, strict=False).to_physical().cast(pl.Int32)
+        found = _among(self._exact, text)
         unmatched = np.flatnonzero((found.is_null() & text.is_not_null()).to_numpy())
         gap = len(self.levels) if self.gaps else -1
         positions = found.fill_null(gap).to_numpy(writable=True)
         if len(unmatched):
             tidy = cells.levels(text.gather(unmatched))
-            exact = tidy.cast(self._exact, strict=False).to_physical().cast(pl.Int32)
-            loose = cells.loosely(tidy).cast(self._loose[0], strict=False).to_physical()
-            level = exact.fill_null(self._loose[1].gather(loose)).fill_null(-1).to_numpy()
+            spellings, their_levels = self._loose
+            loose = their_levels.gather(_among(spellings, cells.loosely(tidy)))
+            level = _among(self._exact, tidy).fill_null(loose).fill_null(-1).to_numpy()
             positions[unmatched] = np.where(tidy.is_null().to_numpy(), gap, level)
         return positions
 
@@ -168,6 +168,11 @@ class Category(Feature):
         """The loose spellings that can mean only one level, and those levels' positions."""
         keys = cells.loosely(self._exact.categories)
         return pl.Enum(keys.filter(keys.is_unique())), keys.is_unique().arg_true().cast(pl.Int32)
+
+
+def _among(levels: pl.Enum, text: pl.Series) -> pl.Series:
+    """Each value's position, or null."""
+    return text.cast(levels, strict=False).to_physical().cast(pl.Int32)
 
 
 @dataclass

@@ -6,11 +6,13 @@ from dataclasses import replace
 
 import polars as pl
 
+from thalweg.blocks.threads import ahead
 from thalweg.tables import cells
-from thalweg.tables.chunk import KEPT, Chunk, Names, ahead
+from thalweg.tables.chunk import KEPT, Chunk
 from thalweg.tables.content import Content
 from thalweg.tables.delimited import Delimited
 from thalweg.tables.libsvm import Libsvm, is_libsvm
+from thalweg.tables.names import Names, is_unnamed
 from thalweg.tables.parquet import Parquet
 from thalweg.tables.reading import Reader, ReadOptions, Request
 from thalweg.tables.workbook import sheet_as_text
@@ -51,7 +53,7 @@ class Table:
     def find(self, name: str) -> str:
         """The column with this name; or else at this position, from 1, or `first` or `last`."""
         names = Names(self.names)
-        named = [each for each in self.names if not each.startswith("Unnamed: ")] or self.names
+        named = [each for each in self.names if not is_unnamed(each)] or self.names
         if names.get(name) is None:
             if name in ("first", "last"):
                 return named[0 if name == "first" else -1]

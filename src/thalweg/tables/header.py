@@ -5,6 +5,7 @@ from collections import Counter
 
 from thalweg.errors import InputError
 from thalweg.tables.cells import GAPS_AMONG_NUMBERS
+from thalweg.tables.names import UNNAMED
 from thalweg.tables.reading import ReadOptions
 from thalweg.tables.records import Record, is_figure
 
@@ -125,7 +126,7 @@ def column_names(header: Record | None, body: list[Record], width: int, origin: 
         while len(names) > width and not names[-1]:
             names.pop()
         names += [""] * (width - len(names))
-    names = [name or f"Unnamed: {column}" for column, name in enumerate(names)]
+    names = [name or f"{UNNAMED}{column}" for column, name in enumerate(names)]
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from thalweg.blocks.threads import ahead
 from thalweg.errors import InputError
-from thalweg.tables.chunk import KEPT, ROW, ahead
+from thalweg.tables.chunk import KEPT, ROW
 from thalweg.tables.delimited import Pieces
 from thalweg.tables.reading import Request
 

@@ -12,8 +12,9 @@ import polars as pl
 from thalweg.errors import InputError
 from thalweg.kernels.losses import LOSSES
 from thalweg.tables import cells, kinds
-from thalweg.tables.chunk import Chunk, Chunks, listed
+from thalweg.tables.chunk import Chunk, Chunks
 from thalweg.tables.features import Boolean, Category, Date, Number
+from thalweg.tables.names import listed
 from thalweg.tables.tally import MOST_LEVELS, Counts
 
 Labelled = tuple[Chunk, np.ndarray]

@@ -11,8 +11,9 @@ import numpy as np
 import polars as pl
 
 from thalweg.blocks.scratch import Place, Scratch
+from thalweg.blocks.threads import ahead
 from thalweg.tables import cells
-from thalweg.tables.chunk import Chunk, Chunks, ahead
+from thalweg.tables.chunk import Chunk, Chunks
 
 MOST_JOINED_BYTES = 24 << 20
 MOST_WORDS = (1 << 16) - 1

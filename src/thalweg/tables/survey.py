@@ -1,4 +1,4 @@
-"""Look over a table's chunks and settle what to do with each column."""
+"""Settle what to do with each of a table's columns."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from thalweg.errors import InputError
-from thalweg.tables import cells, kinds
+from thalweg.tables import kinds
 from thalweg.tables.chunk import ROW, Chunk, Chunks
-from thalweg.tables.features import Boolean, Category, Date, Feature, Ignored, Number, Sparse
-from thalweg.tables.tally import MOST_LEVELS, Counts, Different, Spread
+from thalweg.tables.column import Column, Tallies
+from thalweg.tables.features import Category, Date, Feature, Ignored, Number, Sparse
+from thalweg.tables.names import UNNAMED, is_unnamed
+from thalweg.tables.tally import MOST_LEVELS
 
-ENTRIES = pl.List(pl.Struct({"index": pl.Int64, "value": pl.Float64}))  # a row of a LIBSVM file
 Passes = Callable[[], Chunks]
 """Gives the same chunks at every call. None of their rows has a weight of 0."""
 Choice = tuple[Feature | None, str]
@@ -36,100 +37,6 @@ class Wishes:
     """Without an intercept, a column of ones may stand for it."""
 
 
-class Column:
-    """One column's tallies. The first pass finds its kind; a second is made only where that needs one."""
-
-    def __init__(self, name: str, wishes: Wishes) -> None:
-        self.name, self.wish, self.order = name, wishes.kinds.get(name), wishes.dates
-        self.reader: Number | None = None
-        self.counts, self.spread, self.different = Counts(), Spread(), Different()
-        self.indices: np.ndarray | None = None
-        self.suspect: float | None = None
-        self.text = self.unusable = self.unsettled = False
-        self.wanted = bool(self.wish) or name in wishes.chosen
-        self.counted = not self.wanted and (kinds.names_identifier(name) or kinds.names_counter(name))
-
-    def look(self, chunk: Chunk) -> None:
-        column = chunk.frame[self.name]
-        if column.dtype == ENTRIES:
-            seen = column.explode(empty_as_null=False).struct.field("index").unique().to_numpy()
-            self.indices = np.union1d(seen, seen if self.indices is None else self.indices)
-        elif column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
-            self.unusable = True
-        elif column.null_count() == len(column):  # says nothing about the column's type
-            self.spread.gaps += len(column)
-            self.counts.gaps += len(column)
-        elif cells.is_text(column) or self.wish == "category":
-            self.text = True
-            self.counts.add(column, chunk.weight)
-        else:
-            dated = column.dtype in (pl.Date, pl.Datetime) or self.wish == "date"
-            kind = Date if dated else Boolean if column.dtype == pl.Boolean else Number
-            self.reader = self.reader or kind(self.name)
-            self._measure(chunk, self.reader)
-
-    def _measure(self, chunk: Chunk, reader: Number) -> None:
-        values = reader.read(chunk)
-        if not self.spread.weight and reader.kind == "number":
-            self.suspect = kinds.stand_in_for_gaps(values[:20_000])
-        self.spread.add(values, chunk.weight)
-        if reader.kind == "date":
-            self.different.add(np.floor(values * 24 + 1e-6))
-        elif self.counted:
-            self.counted = np.array_equal(values, np.rint(values), equal_nan=True)
-            self.different.add(values)
-
-    def settle(self) -> None:
-        """Find what a text column holds."""
-        if not self.text:
-            return
-        examples = self.counts.examples()
-        # Numbers of invoices with a few such as C1021 among them are identifiers, and not typos.
-        keys = self.counted and kinds.names_identifier(self.name) and kinds.mostly_distinct(examples)
-        if self.wish != "category" and not keys:
-            self.reader = kinds.measure_in(self.name, examples, self.order)
-        if self.wish == "number" and self.reader is None:
-            self.reader = Number(self.name, unit=cells.unit_of(cells.filled(examples["value"])))
-        if self.wish == "date" and not isinstance(self.reader, Date):
-            self.reader = Date(self.name, order=self.order)
-        if self.reader is not None:
-            self.spread, self.different = Spread(), Different()
-        elif self.counts.crowded:
-            self.candidates = Category(self.name, self.counts.table()["value"].to_list())
-            self.exact = np.zeros(len(self.candidates.levels) + 1)
-        self.unsettled = self.reader is not None or self.counts.crowded
-
-    def look_again(self, chunk: Chunk) -> None:
-        if self.reader is not None:
-            self._measure(chunk, self.reader)
-        else:
-            self.exact += np.bincount(self.candidates.encode(chunk)[0] + 1, chunk.weight, len(self.exact))
-
-
-@dataclass
-class Tallies:
-    """What a pass adds up. It can be pickled, so that it may travel to the rows."""
-
-    columns: list[Column]
-    rows: int = 0
-    weight: float = 0.0
-    whole_weights: bool = True
-
-    def look(self, chunk: Chunk) -> "Tallies":
-        self.rows += chunk.frame.height
-        self.weight += chunk.frame.height if chunk.weight is None else chunk.weight.sum()
-        self.whole_weights &= chunk.weight is None or not (chunk.weight % 1).any()
-        for column in self.columns:
-            column.look(chunk)
-        return self
-
-    def look_again(self, chunk: Chunk) -> "Tallies":
-        for column in self.columns:
-            if column.unsettled:
-                column.look_again(chunk)
-        return self
-
-
 def _fold(passes: Passes, step: Callable[[Any, Chunk], Any], state: Any) -> Any:
     """One pass. Chunks that are elsewhere, as on a cluster, bring their own `fold`."""
     return passes.fold(step, state) if hasattr(passes, "fold") else reduce(step, passes(), state)
@@ -138,14 +45,18 @@ def _fold(passes: Passes, step: Callable[[Any, Chunk], Any], state: Any) -> Any:
 class Survey:
     def __init__(self, passes: Passes, names: Sequence[str], wishes: Wishes) -> None:
         self.passes, self.wishes = passes, wishes
-        tallies = _fold(passes, Tallies.look, Tallies([Column(name, wishes) for name in names]))
+        columns = [
+            Column(name, wishes.kinds.get(name), name in wishes.chosen, wishes.dates) for name in names
+        ]
+        tallies = _fold(passes, Tallies.look, Tallies(columns))
         for column in tallies.columns:
             column.settle()
-        if any(column.unsettled for column in tallies.columns):
+        if any(column.needs_second_look for column in tallies.columns):
             tallies = _fold(passes, Tallies.look_again, tallies)
         self.columns: list[Column] = tallies.columns
         self.rows, self.weight = tallies.rows, tallies.weight
         self.copies = tallies.weight if tallies.whole_weights else tallies.rows
+        """The rows, where a whole weight counts as that many."""
 
     def choose(self, column: Column) -> Choice:
         if column.indices is not None:
@@ -159,7 +70,7 @@ class Survey:
         return self._crowded(column) if column.counts.crowded else self._category(column)
 
     def _empty(self, column: Column, keep: bool) -> Choice:
-        nameless = column.name.startswith("Unnamed: ")  # only a separator too many
+        nameless = is_unnamed(column.name)  # only a separator too many
         return Ignored(column.name) if keep else None, "" if nameless else "left out: empty"
 
     def _number(self, column: Column, feature: Number) -> Choice:
@@ -169,20 +80,21 @@ class Survey:
             return self._empty(column, keep)
         if spread.low == spread.high and not (feature.gaps or keep or self.wishes.keep_constants):
             return None, "left out: constant"
-        if column.counted and feature.kind == "number" and self._numbers_rows(column):
+        if column.may_be_key and feature.kind == "number" and self._is_identifier(column):
             return Ignored(column.name) if keep else None, "left out: an identifier"
-        details = [f"in {feature.unit}"] * bool(feature.unit)
+        details = [f"in {feature.unit}"] if feature.unit else []
         if isinstance(feature, Date):
             feature.cycles = _cycles(column.different.values)
             details = ["trend", *feature.cycles]
-        details += [f"{spread.gaps:,} {'gaps' if spread.gaps > 1 else 'gap'}"] * feature.gaps
+        if feature.gaps:
+            details.append(f"{spread.gaps:,} {'gaps' if spread.gaps > 1 else 'gap'}")
         note = f"{feature.kind}: {', '.join(details)}" if details else feature.kind
         return feature, note if column.suspect is None else f"{note}; {kinds.gap_advice(column.suspect)}"
 
-    def _numbers_rows(self, column: Column) -> bool:
+    def _is_identifier(self, column: Column) -> bool:
         """Whether a column of whole numbers with an identifier's name is one."""
         count, crowded, spread = len(column.different.values), column.different.crowded, column.spread
-        if column.name.startswith("Unnamed: 0") and spread.low in (0, 1) and count > kinds.FEW:
+        if column.name.startswith(UNNAMED + "0") and spread.low in (0, 1) and count > kinds.FEW:
             return True  # the index of frames that were joined repeats itself
         if not kinds.names_identifier(column.name):
             counting = spread.high - spread.low < 2 * (self.rows if crowded else count)
@@ -196,7 +108,7 @@ class Survey:
         if count + gaps == 1 and not self.wishes.keep_constants:
             return None, "left out: constant"
         filled = column.counts.table()["weight"].sum() / self.weight
-        if column.name.startswith("Unnamed: ") and filled < 0.1 and not column.wanted:
+        if is_unnamed(column.name) and filled < 0.1 and not column.wanted:
             return None, "left out: notes beside the table"
         # With weights, or rows that repeat, the count of rows no longer shows up an identifier.
         telling = count >= 5 and (self._numbers_vary or kinds.names_identifier(column.name))
@@ -233,16 +145,17 @@ class Survey:
     def _different_rows(self) -> int:
         """Counted only as far as any column's different values go."""
         most = max(max(column.counts.table().height, len(column.different.values)) for column in self.columns)
-        step, seen = partial(_with_rows, 2 * min(most, MOST_LEVELS)), np.empty(0, np.uint64)
+        enough, seen = 2 * min(most, MOST_LEVELS), np.empty(0, np.uint64)
         if hasattr(self.passes, "fold"):
-            return len(self.passes.fold(step, seen))
+            return len(self.passes.fold(partial(_with_rows, enough), seen))
         for chunk in self.passes():
-            if len(seen := step(seen, chunk)) >= step.args[0]:
+            if len(seen := _with_rows(enough, seen, chunk)) >= enough:
                 break
         return len(seen)
 
 
 def _with_rows(enough: int, hashes: np.ndarray, chunk: Chunk) -> np.ndarray:
+    """The hashes of the different rows so far, with this chunk's, until there are `enough`."""
     plain = chunk.frame.select(~pl.selectors.object() - pl.selectors.by_name(ROW, require_all=False))
     for part in plain.iter_slices(max(1024, 2 * enough)):
         if len(hashes) < enough:
@@ -254,11 +167,10 @@ def _with_rows(enough: int, hashes: np.ndarray, chunk: Chunk) -> np.ndarray:
 def _cycles(stamps: np.ndarray) -> list[str]:
     """The cycles that these hours since 1970 repeat often enough to be told from a trend and from noise."""
     days = np.unique(stamps // 24)
+    two_years = len(days) >= 36 and days[-1] - days[0] >= 700
     shown = {
         "weekday": len(days) >= 140,
-        "month": len(days) >= 36
-        and days[-1] - days[0] >= 700
-        and (len(days) >= 240 or np.diff(days).min() >= 28),
+        "month": two_years and (len(days) >= 240 or np.diff(days).min() >= 28),  # daily or monthly
         "hour": len(stamps) >= 480 and len(np.unique(stamps % 24)) > 2,
     }
     return [name for name, enough in shown.items() if enough]

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from thalweg.errors import InputError, unknown
-from thalweg.tables.chunk import listed
+from thalweg.tables.names import listed
 
 MOST_EMPTY_CELLS = 1 << 24
 _LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
