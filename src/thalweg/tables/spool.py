@@ -21,7 +21,7 @@ PLAIN = (pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.UInt32, pl.UInt16)
 
 
 class _Spilled(NamedTuple):
-    """A frame on disk. Plain numbers lie there as NumPy holds them, which spares copies; the rest as Arrow."""
+    """A frame on disk. Plain numbers are as NumPy holds them, which spares copies; the rest is Arrow."""
 
     place: Place
     names: list[str]
