@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from thalweg.cli.fit import declare_table, load_table
 from thalweg.cli.minimize import declare_problem, read_problem
 from thalweg.cli.options import COLUMNS, DESCENT, MODEL, as_options, declare_options, given, number_or_word
-from thalweg.cli.output import check_outputs, exit_status, say, say_json, say_table
+from thalweg.cli.output import check_outputs, exit_status, say, say_json
 from thalweg.cli.progress import Bar
 from thalweg.cli.reporting import declare_report, write_report
 from thalweg.errors import InputError
@@ -35,20 +35,9 @@ def declare(parser: ArgumentParser) -> None:
     parser.epilog = EXAMPLES
     add = parser.add_argument
     add("problem", nargs="+", metavar="FORMULA|FILE", help="as for `thalweg minimize`, or for `thalweg fit`")
-    add(
-        "--methods",
-        "--method",
-        action="append",
-        metavar="A,B",
-        help="such as gd,momentum:gamma=0.5 (default: all)",
-    )
-    add(
-        "--learning-rates",
-        "--learning-rate",
-        action="append",
-        metavar="A,B",
-        help="(default: automatic; for one rule, four from the curvature)",
-    )
+    several = partial(add, action="append", metavar="A,B")
+    several("--methods", "--method", help="such as gd,momentum:gamma=0.5 (default: all)")
+    several("--learning-rates", "--learning-rate", help="(default: automatic; for one rule, four of them)")
     add("--json", action="store_true", help="print one JSON object")
     declare_report(parser)
     declare_options(parser, "every descent", DESCENT, without=("method", "learning_rate"))
@@ -59,7 +48,7 @@ def declare(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from thalweg.views.comparison import race
-    from thalweg.views.runs import summary
+    from thalweg.views.runs import summary_text
 
     # A comma also parts one rule's options, as in adam:beta1=0.8,beta2=0.9.
     methods = args.methods and re.split(r",(?![^,:]*=)", ",".join(args.methods).replace(" ", ""))
@@ -73,7 +62,7 @@ def run(args: Namespace) -> int:
     if args.json:
         say_json(_as_json(runs))
     else:
-        say_table(summary(runs), "<<>>>>", indent="")
+        say(summary_text(runs))
         for label, each in runs.items():
             if not each.success:
                 message = f"{label}: {as_options(each.message)}"
@@ -124,7 +113,7 @@ def _refuse(args: Namespace, options: Iterable[str], kind: str) -> None:
 
 
 def _as_json(runs: dict[str, "Run"]) -> dict[str, Any]:
-    label, winner = min(runs.items(), key=lambda entry: (not entry[1].success, entry[1].fun))
+    best, winner = min(runs.items(), key=lambda entry: (not entry[1].success, entry[1].fun))
     described = [
         {
             "label": label,
@@ -144,6 +133,6 @@ def _as_json(runs: dict[str, "Run"]) -> dict[str, Any]:
     return {
         "verdict": winner.verdict,
         "message": as_options(winner.message),
-        "best": label,
+        "best": best,
         "runs": described,
     }

@@ -3,7 +3,7 @@
 import textwrap
 from argparse import ArgumentParser, Namespace
 
-from thalweg.cli.output import say, say_table
+from thalweg.cli.output import check_outputs, say, say_table
 from thalweg.cli.reporting import declare_report, write_report
 
 WIDTH = 88
@@ -16,15 +16,16 @@ def declare(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from thalweg.views.lessons import LESSONS, code, lesson, prose
-    from thalweg.views.runs import summary
+    from thalweg.views.runs import summary_text
 
+    check_outputs([], [args.report])
     name = args.name or "line"
     chosen = lesson(name)
     runs = chosen.experiment()
     paragraphs = [prose(each) for each in chosen.explain(runs)]
     wrapped = (textwrap.fill(each, WIDTH).replace("\xa0", " ") for each in paragraphs)
     say("\n\n".join([LESSONS[name], *wrapped]) + "\n")
-    say_table(summary(runs), "<<>>>>")
+    say(summary_text(runs, "  "))
     say(f"\nTo repeat it in Python:\n\n{textwrap.indent(code(chosen), '    ')}")
     if args.report:
         extras = {"paragraphs": paragraphs, "pictures": chosen.pictures(runs), "code": code(chosen)}

@@ -128,6 +128,7 @@ def _check(args: Namespace) -> None:
     require(args.holdout is None or 0 < args.holdout < 1, "--holdout", "between 0 and 1", args.holdout)
     if args.test and args.holdout:
         raise InputError("--test contradicts --holdout: give one of them")
+    # In `--test a.csv b.csv`, the parser takes the second file for one more to train on.
     words = args.command_line
     for option, test, word in zip(words, words[1:], words[2:], strict=False):
         if option == "--test" and word in args.files[1:] and words.index(args.files[0]) < words.index(option):
@@ -136,5 +137,7 @@ def _check(args: Namespace) -> None:
             )
     if args.resume and not args.model:
         raise InputError("--resume needs --model, to know what to go on from")
-    checkpoint = args.model and args.model + ".checkpoint"
+    from thalweg.model.checkpoint import SUFFIX
+
+    checkpoint = args.model and args.model + SUFFIX
     check_outputs([*args.files, *(args.test or ())], [args.model, checkpoint, args.coefficients, args.report])

@@ -97,9 +97,11 @@ def declare_options(
 ) -> None:
     group = parser.add_argument_group(title)
     for name, declared in options.items():
-        for settings in [] if name in without else filter(None, [declared, declared.get("off")]):
-            settings = {key: value for key, value in settings.items() if key != "off"}
-            group.add_argument(settings.pop("flag", "--" + name.replace("_", "-")), dest=name, **settings)
+        if name in without:
+            continue
+        for switch in filter(None, [declared, declared.get("off")]):
+            settings = {key: value for key, value in switch.items() if key not in ("flag", "off")}
+            group.add_argument(switch.get("flag", "--" + name.replace("_", "-")), dest=name, **settings)
 
 
 def as_options(message: str) -> str:
@@ -107,9 +109,8 @@ def as_options(message: str) -> str:
 
     def spelled(setting: re.Match[str]) -> str:
         option, value = setting[1].replace("_", "-"), setting[2].strip("'")
-        return {"False": f"--no-{option}", "True": f"leaving out --no-{option}"}.get(
-            value, f"--{option} {value}"
-        )
+        switches = {"False": f"--no-{option}", "True": f"leaving out --no-{option}"}
+        return switches.get(value, f"--{option} {value}")
 
     return re.sub(rf"\b({'|'.join(DESCENT | MODEL)})=('[^' ]+'|[-+.\w]*\w)", spelled, message)
 

@@ -9,8 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TextIO
 
 from thalweg.errors import InputError
-from thalweg.views.text import aligned
-from thalweg.views.text import printable as printable
+from thalweg.views.text import aligned, printable
 
 if TYPE_CHECKING:
     from thalweg.descent.run import Run
@@ -28,9 +27,9 @@ def note(text: str) -> None:
     say(f"thalweg: {text}", sys.stderr)
 
 
-def say_table(rows: Sequence[Sequence[object]], align: str = "", indent: str = "  ") -> None:
+def say_table(rows: Sequence[Sequence[object]], align: str = "") -> None:
     """Print aligned columns. `align` has `<` or `>` for each column; the default is left."""
-    say(aligned(rows, align, indent))
+    say(aligned(rows, align, indent="  "))
 
 
 def say_json(result: Mapping[str, Any]) -> None:

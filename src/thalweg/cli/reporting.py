@@ -1,6 +1,5 @@
 """`--report`, for every command that descends."""
 
-import os
 import shlex
 import warnings
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -17,11 +16,9 @@ def declare_report(parser: ArgumentParser) -> None:
 
 
 def _page(path: str) -> str:
-    """Checked before the run, which may be long. The suffix keeps a slip from overwriting the data."""
+    """The suffix keeps a slip from overwriting the data."""
     if not path.lower().endswith((".html", ".htm")):
         raise ArgumentTypeError(f"the name must end in .html, but is {path!r}")
-    if not os.path.isdir(folder := os.path.dirname(path) or "."):
-        raise ArgumentTypeError(f"there is no folder {folder!r}")
     return path
 
 
@@ -31,15 +28,9 @@ def write_report(args: Namespace, runs: Any, title: str, **contents: Any) -> Non
         return
     from thalweg.views.report import report
 
+    command = shlex.join(args.command_line)
     with warnings.catch_warnings(record=True) as caught:
-        report(
-            runs,
-            args.report,
-            title=title,
-            command=shlex.join(args.command_line),
-            spell=as_options,
-            **contents,
-        )
+        report(runs, args.report, title=title, command=command, spell=as_options, **contents)
     for warning in caught:
         note(str(warning.message))
     note(f"wrote the report to {args.report}")

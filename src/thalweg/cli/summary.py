@@ -35,10 +35,9 @@ class Summary:
     def __init__(self, data: Dataset, model: Model, run: Run, metrics: dict[str, dict[str, Any]]) -> None:
         self.data, self.model, self.run, self.metrics = data, model, run, metrics
         self.labels = [] if model.classes is None else spelled_classes(model.classes)
-        blocks, asked = data.blocks, (data.blocks.width, 0, False)
-        columns = (
-            next(iter(blocks.map(summarise, *asked))) if blocks.costly else blocks.total(summarise, *asked)
-        )
+        blocks, asked = data.blocks, (summarise, data.blocks.width, 0, False)
+        # The spreads only rank the coefficients, so of streamed rows the first block will do.
+        columns = next(iter(blocks.map(*asked))) if blocks.costly else blocks.total(*asked)
         self._spread = np.sqrt(columns.variance)
 
     def as_json(self) -> dict[str, Any]:
@@ -82,7 +81,9 @@ class Summary:
 
     def say(self) -> None:
         say(f"{as_options(self.model.message)}\n\n{printable(self._headline())}")
-        for note in [f"classes: {listed(self.labels, 12)}"] * bool(self.labels) + self.data.notes:
+        if self.labels:
+            say(f"  classes: {listed(self.labels, 12)}")
+        for note in self.data.notes:
             say(f"  {printable(note)}")
         self._say_columns()
         self._say_coefficients()
@@ -141,8 +142,9 @@ class Summary:
         shown = np.argsort(-effect.max(axis=0), kind="stable")[:MOST_COEFFICIENTS].tolist()
         shortened = len(names) > MOST_COEFFICIENTS
         coef = np.where((effect > 0) & (effect < 1e-13 * effect.max()), 0, coef)  # rounding, not an effect
-        lines = [(names[at], coef[:, at]) for at in (shown if shortened else self._in_order())]
-        lines = [("(intercept)", intercept)] * self.data.options.fit_intercept + lines
+        order = shown if shortened else self.data.encoder.in_table_order()
+        lines = [("(intercept)", intercept)] if self.data.options.fit_intercept else []
+        lines += [(names[at], coef[:, at]) for at in order]
         rows = _on_the_point([[_short(name), *(f"{each + 0.0:.6g}" for each in row)] for name, row in lines])
         scale = {"log": "on the log scale", "logit": "log-odds"}.get(model.link)
         towards = f"{scale or 'the margin'} of {labels[1]!r}" if len(labels) == 2 else scale
@@ -152,13 +154,6 @@ class Summary:
         say_table(head + rows, "<" + ">" * MOST_CLASSES)
         if hidden := model.coef.size - len(shown) * len(coef):
             say(f"  ... and {hidden:,} more; --coefficients FILE.csv writes them all")
-
-    def _in_order(self) -> list[int]:
-        """The coefficients in the order of the table's columns."""
-        features = list(enumerate(self.data.encoder.features))
-        owners = [at for at, feature in features for _ in feature.numbers()]
-        owners += [at for at, feature in features for group in feature.groups() for _ in group]
-        return np.argsort(owners, kind="stable").tolist()
 
 
 def _short(name: str, most: int = 50) -> str:
@@ -175,8 +170,8 @@ def _wrapped(items: list[str]) -> list[str]:
         if lines and len(lines[-1]) + len(item) + 2 < WIDTH:
             lines[-1] += f", {item}"
         else:
-            lines[-1:] = [*(line + "," for line in lines[-1:]), item]
-    return lines
+            lines.append(item)
+    return [line + "," for line in lines[:-1]] + lines[-1:]
 
 
 def _on_the_point(rows: list[list[str]]) -> list[list[str]]:

@@ -40,22 +40,23 @@ def predictions(
     columns = list(dict.fromkeys([*encoder.inputs, *filter(None, [model.exposure])]))
     for chunk in table.chunks(Request(columns, encoder.categories, kept, empty_rows=True)):
         for frame in chunk.frame.iter_slices(max(1, MOST_CELLS // len(model.coef))):
+            part = Chunk(frame, chunk.origin)
             z, new = encoder.times(frame, model.coef, chunk.origin)
             if model.encoder is None and not table.sparse and np.isnan(z).any():
-                part = Chunk(frame, chunk.origin)
-                for name in encoder.inputs:
-                    part.refuse(
-                        name, np.isnan(Number(name).read(part)), "can't be filled by a model of a matrix"
-                    )
+                _refuse_gaps(part, encoder.inputs)
             z += model.intercept
             unseen += new
             output = _output(model, pl.DataFrame({name: frame[KEPT + name] for name in kept}), z)
             if model.exposure:
-                exposure = amounts(Chunk(frame, chunk.origin), model.exposure)
-                output = output.with_columns(pl.col("prediction") * exposure)
+                output = output.with_columns(pl.col("prediction") * amounts(part, model.exposure))
             yield output
-    if output is no_rows:
+    if output is no_rows:  # the header is still due
         yield no_rows
+
+
+def _refuse_gaps(chunk: Chunk, columns: list[str]) -> None:
+    for name in columns:
+        chunk.refuse(name, np.isnan(Number(name).read(chunk)), "can't be filled by a model of a matrix")
 
 
 def _output(model: Model, kept: pl.DataFrame, z: np.ndarray) -> pl.DataFrame:
@@ -66,11 +67,8 @@ def _output(model: Model, kept: pl.DataFrame, z: np.ndarray) -> pl.DataFrame:
         labels = spelled_classes(model.classes)
         columns = {"prediction": pl.Series(labels).gather(likeliest(z))}
         if model.link == "logit":
-            columns |= zip(
-                (f"probability_{label}" for label in labels),
-                map(pl.Series, model.probabilities(z).T),
-                strict=True,
-            )
+            for label, probability in zip(labels, model.probabilities(z).T, strict=True):
+                columns[f"probability_{label}"] = pl.Series(probability)
     if clash := [name for name in kept.columns if name in columns]:
         raise InputError(f"--keep can't copy {clash[0]!r}: the output has a column of that name")
     return pl.DataFrame([*kept, *(column.alias(name) for name, column in columns.items())])

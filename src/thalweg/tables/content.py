@@ -21,6 +21,7 @@ from thalweg.tables.layout import LINES
 from thalweg.tables.reading import ReadOptions
 from thalweg.tables.records import LONGEST_LINE
 
+MOST_LINES_IN_CELL = 2000
 # zipfile raises the last for a kind of compression that it lacks.
 _UNREADABLE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 
@@ -94,8 +95,8 @@ class Content:
             while piece := text.read(self.options.piece).removeprefix("\ufeff"):
                 parts = [piece, self._line(text)]
                 # A piece must not end inside a quoted cell. A stray quote never closes, so give up in time.
-                quotes = sum(part.count('"') for part in parts if '"' in part)
-                for line in islice(iter(lambda: self._line(text), ""), 2000 * (quotes % 2)):
+                in_cell = sum(part.count('"') for part in parts if '"' in part) % 2
+                for line in islice(iter(lambda: self._line(text), ""), MOST_LINES_IN_CELL if in_cell else 0):
                     parts.append(line)
                     if line.count('"') % 2:
                         break

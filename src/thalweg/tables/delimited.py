@@ -31,7 +31,8 @@ SAMPLE = 1 << 17
 class Delimited:
     def __init__(self, lines: list[str], pieces: Pieces, options: ReadOptions, origin: str) -> None:
         layout = find_layout(lines, options, origin)
-        self.separator, self.names, header, self._before, self.notes = layout
+        self.separator, self.names, self.notes = layout.separator, layout.names, layout.notes
+        header, self._before = layout.header, layout.lines_before
         self.headed = header is not None
         self._repeat = header if header and len(self.names) > 1 and any(map(str.isalpha, header)) else ""
         """The header's line, unless a row of data could be the same."""
@@ -45,7 +46,8 @@ class Delimited:
         for text, following in pairwise(chain(ahead(self._pieces(self._before)), [""])):
             text = self._only_rows(text if following else self._without_footer(text, request))
             if self._numeric is None and len(text) > SAMPLE:
-                with suppress(InputError):  # the sample may end inside a cell
+                # A sample shows which columns Polars can parse as numbers. It may end inside a cell.
+                with suppress(InputError):
                     sample = text[: text.find("\n", SAMPLE) + 1]
                     self._typed(self._parse(sample, row, request)[0], request, final=False)
             frame, count = self._parse(text, row, request)

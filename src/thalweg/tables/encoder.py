@@ -62,11 +62,19 @@ class Encoder:
             start = starts[-1]
         return layout
 
+    def in_table_order(self) -> list[int]:
+        """The positions of the coefficients, with each column's together and in the table's order."""
+        features = list(enumerate(self.features))
+        owners = [at for at, feature in features for _ in feature.numbers()]
+        owners += [at for at, feature in features for group in feature.groups() for _ in group]
+        return np.argsort(owners, kind="stable").tolist()
+
     def encode(self, frame: pl.DataFrame, origin: str = "") -> Rows:
         """The rows of a frame whose columns are found by name. `origin` names it in messages."""
         chunk = self._chunk(frame, origin)
         if isinstance(self.features[0], Sparse):
-            return Csr(*self.features[0].encode(chunk), len(self.names))  # type: ignore[call-arg, arg-type]
+            values, columns, starts = self.features[0].encode(chunk)
+            return Csr(values, columns, starts, len(self.names))
         numbers, groups = self._columns(chunk)
         codes = [np.where(positions < 0, positions, positions + start) for _, start, positions in groups]
         matrix = _side_by_side(numbers, frame.height, np.float64)
@@ -82,9 +90,8 @@ class Encoder:
         if isinstance(self.features[0], Sparse):
             from scipy.sparse import csr_array
 
-            return csr_array(
-                tuple(self.features[0].encode(chunk)), (frame.height, coef.shape[1])
-            ) @ coef.T, unseen
+            rows = csr_array(tuple(self.features[0].encode(chunk)), (frame.height, coef.shape[1]))
+            return rows @ coef.T, unseen
         (numbers, groups), z = self._columns(chunk), np.zeros((frame.height, len(coef)))
         with np.errstate(over="ignore", invalid="ignore"):
             for run, tile in _tiles(numbers, frame.height):

@@ -23,10 +23,9 @@ class Table:
 
     def __init__(self, paths: Sequence[str], options: ReadOptions) -> None:
         self.options = options
-        self._open = ExitStack()
-        with self._open:
-            self._files = [File(Content(path, options, self._open)) for path in paths]
-            self._open = self._open.pop_all()
+        with ExitStack() as opened:
+            self._files = [File(Content(path, options, opened)) for path in paths]
+            self._open = opened.pop_all()
         first = self._files[0]
         self.origin, self.names, self.headed = first.origin, first.reader.names, first.reader.headed
         self.sparse = isinstance(first.reader, Libsvm)

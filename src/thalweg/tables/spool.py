@@ -61,6 +61,7 @@ class Spool:
         """Empty: Polars keeps a list of words only while some series has its type."""
         self._lengths: dict[str, int] = {}
         self._wordy: set[str] = set()
+        """The columns whose list grew too long, and which are kept as text from then on."""
         self._types: dict[str, set[type]] = {}
 
     def filled(self, chunks: Chunks) -> Iterator[Chunk]:
@@ -72,7 +73,8 @@ class Spool:
     def _append(self, chunk: Chunk) -> None:
         self.rows += chunk.frame.height
         # Each pass pays for every chunk and its words, so small ones wait to be joined.
-        for first in self._waiting[:1]:
+        if self._waiting:
+            first = self._waiting[0]
             full = (len(self._waiting) + 1) * first.frame.estimated_size() > self._joined_bytes
             if full or first.origin != chunk.origin or first.frame.schema != chunk.frame.schema:
                 self._keep_waiting()

@@ -41,12 +41,13 @@ def coefficients(runs: Runs, *, most: int = 20, ax: Axes | None = None) -> Axes:
     ax.margins(x=0.25, y=0.02)
     ax.locator_params(axis="x", nbins=4)
     ax.invert_yaxis()
-    notes = [f"The top {most} of {len(run.x):,} parameters."] * (len(kept) == most < len(run.x) - 1)
+    notes = [f"The top {most} of {len(run.x):,} parameters."] if len(kept) == most < len(run.x) - 1 else []
     if model_of(run) is None:
         return finish(ax, "value", "", notes)
-    notes += ["Labels give the coefficients."] * (len(shown) == 1)
+    if len(shown) == 1:
+        notes.append("Labels give the coefficients.")
     return finish(ax, "coefficient × column's SD", "", notes)
 
 
 def _is_intercept(run: Run, position: int) -> bool:
-    return run.names is not None and run.names[position].replace(":", " ").split(" ")[-1] == "intercept"
+    return bool(model_of(run)) and names_of(run, [position])[0].rpartition(": ")[2] == "intercept"

@@ -12,8 +12,7 @@ from thalweg.descent.run import Run
 from thalweg.descent.settings import Settings
 from thalweg.errors import InputError, require, unknown
 from thalweg.views.rates import four_rates
-from thalweg.views.runs import summary
-from thalweg.views.text import aligned
+from thalweg.views.runs import summary_text
 
 Descend = Callable[..., Run]
 Methods = str | Rule | Iterable[str | Rule] | None
@@ -40,7 +39,7 @@ class Comparison(list[Run]):
         return super().__getitem__(self._labels.index(key) if isinstance(key, str) else key)
 
     def __repr__(self) -> str:
-        return aligned(summary(dict(self)), "<<>>>>")
+        return summary_text(dict(self))
 
     def _repr_html_(self) -> str:
         from thalweg.views.report import notebook_card
@@ -63,7 +62,10 @@ def compare(
     ours = isinstance(problem, thalweg.Regressor | thalweg.Classifier)
     require(ours, "the estimator", "a thalweg Regressor or Classifier", type(problem).__name__)
     inherited = ["schedule", "batch_size", "max_iter", "tol"]
-    inherited += ["method"] * (methods is None) + ["learning_rate"] * (learning_rates is None)
+    if methods is None:
+        inherited.append("method")
+    if learning_rates is None:
+        inherited.append("learning_rate")
     own = {name: value for name in inherited if (value := getattr(problem, name)) not in ("auto", None)}
     return race(partial(_fit, problem, given), methods, learning_rates, own | settings, rows=True)
 

@@ -11,7 +11,7 @@ from thalweg.views.canvas import GREY, axes, finish
 from thalweg.views.paths import draw_paths
 from thalweg.views.runs import Runs
 from thalweg.views.survey import Survey, survey
-from thalweg.views.text import distinct
+from thalweg.views.text import distinct_numerals
 
 # Pale throughout, so that every path's colour stands out on it. The low ground is the darkest.
 GROUND = LinearSegmentedColormap.from_list("ground", ["#8db4d0", "#c3dadf", "#e8ecdc", "#fcf7ea"])
@@ -47,7 +47,7 @@ def draw_contour(ground: Survey, ax: Axes) -> Axes:
     ticks = np.arange(0, len(levels), 1 + len(levels) // 8)
     bar = ax.figure.colorbar(bands, ax=ax, aspect=30, pad=0.02, extendfrac=0)
     bar.ax.set_xlabel("loss", loc="left", labelpad=10, fontsize="small")
-    bar.set_ticks(ticks.tolist(), labels=distinct(levels[ticks]), fontsize="small")
+    bar.set_ticks(ticks.tolist(), labels=distinct_numerals(levels[ticks]), fontsize="small")
     draw_paths(ground, ax, lambda places, losses: tuple(places.T))
     ax.set(xlim=ground.box[:, 0], ylim=ground.box[:, 1])
     ax.locator_params(nbins=6)

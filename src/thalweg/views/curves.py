@@ -93,14 +93,8 @@ def _draw(ax: Axes, runs: dict[str, Run], steps: list[np.ndarray], heights: list
     longest, crowded = max(each[-1] for each in steps), False
     for (label, run), each, height in zip(runs.items(), steps, heights, strict=True):
         drawn = ax.yaxis.get_transform().transform(height)
-        trail(
-            ax,
-            run,
-            label,
-            each,
-            np.array([each, height]),
-            np.abs(np.diff(drawn)).sum() / (np.ptp(drawn) or 1),
-        )
+        crossings = np.abs(np.diff(drawn)).sum() / (np.ptp(drawn) or 1)
+        trail(ax, run, label, each, np.array([each, height]), crossings)
         moving = np.flatnonzero(np.abs(drawn - drawn[-1]) > np.ptp(drawn) / 10)
         crowded |= len(moving) > 0 and each[moving[-1] + 1] < longest / 20
     if crowded and longest > 100:

@@ -153,6 +153,8 @@ def _confusion(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[s
     names = [classes[each] for each in common]
     name_ticks(ax.xaxis, names, rotation=90 if sum(min(len(str(name)), 32) for name in names) > 45 else 0)
     name_ticks(ax.yaxis, names)
-    notes = [f"The {len(common)} commonest of {len(classes):,} classes."] * (len(common) < len(classes))
+    notes = (
+        [f"The {len(common)} commonest of {len(classes):,} classes."] if len(common) < len(classes) else []
+    )
     notes += [f"The best run: {label}." for label in runs if len(runs) > 1 and runs[label] is best(runs)]
     return f"actual {seen.target_name}", f"predicted {seen.target_name}", *notes

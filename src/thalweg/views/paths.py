@@ -16,9 +16,9 @@ Lift = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, ...]]
 
 def draw_paths(ground: Survey, ax: Axes, lift: Lift) -> None:
     """Each path with its ends, and the marks. `lift` turns places and their losses into coordinates."""
-    heights = ax.name == "3d" or ground.losses.ndim == 1
+    has_heights = ax.name == "3d" or ground.losses.ndim == 1
     # A projected point lies off the path, and a sample's loss is not the run's: both need measuring.
-    measured = heights and any(ground.notes)
+    measured = has_heights and any(ground.notes)
     starts, ended = [], False
     for label, run in ground.runs.items():
         steps, losses, x = thinned(run.history, 100 if measured else MOST_DRAWN)
@@ -27,7 +27,7 @@ def draw_paths(ground: Survey, ax: Axes, lift: Lift) -> None:
         _point(ax, lift(places[-1:], losses[-1:]), None, "s", colour_of(ax, run), 7)
         # A path that has left for good is drawn no further: its swings would paint over the map.
         last = np.flatnonzero(ground.holds(places)).max(initial=-1)
-        if heights and 0 <= last < len(places) - 1:
+        if has_heights and 0 <= last < len(places) - 1:
             if ax.name == "3d":  # these axes cut no line at their edge
                 places[last + 1] = ground.exit(places[last], places[last + 1])
             losses[last + 1] = ground.plane.losses(places[None, last + 1])[0]
@@ -38,9 +38,8 @@ def draw_paths(ground: Survey, ax: Axes, lift: Lift) -> None:
         ended |= last == len(places) - 1
     _point(ax, np.transpose(starts), "start", "o", "white", 6.5)
     if ended:
-        _point(
-            ax, np.empty((len(starts[0]), 0)), "end", "s", colour_of(ax, run) if len(starts) == 1 else GREY, 7
-        )
+        nowhere = np.empty((len(starts[0]), 0))  # it is only for the legend
+        _point(ax, nowhere, "end", "s", colour_of(ax, run) if len(starts) == 1 else GREY, 7)
     place, lowest = ground.lowest()
     _point(ax, lift(place[None], np.array([lowest])), f"grid's best: {numeral(lowest, 5)}", "+", INK, 14)
     ax.lines[-1].set(clip_on=False, in_layout=False)  # it may lie on the edge

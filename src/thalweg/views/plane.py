@@ -8,7 +8,7 @@ import numpy as np
 
 from thalweg.descent.run import Run, Verdict
 from thalweg.errors import InputError
-from thalweg.views.runs import best, landscape_of, model_of, names_of, position_of, spread
+from thalweg.views.runs import best, early_and_even, landscape_of, model_of, names_of, position_of
 
 MOST_NUMBERS = 1 << 21  # in one call for losses
 LONGEST_SVD = 200
@@ -35,12 +35,10 @@ class Plane:
     def losses(self, places: np.ndarray) -> np.ndarray:
         """The loss at each row of `places`, or NaN where there is no finite one."""
         landscape, batch = landscape_of(self.run), max(1, MOST_NUMBERS // len(self.origin))
+        parts = np.split(places, range(batch, len(places), batch))
         with np.errstate(all="ignore"):
             losses = np.concatenate(
-                [
-                    landscape.losses(self.origin + places[first : first + batch] @ self.directions)
-                    for first in range(0, len(places), batch)
-                ]
+                [landscape.losses(self.origin + part @ self.directions) for part in parts]
             )
         return np.where(np.abs(losses) < 1e300, losses, np.nan)
 
@@ -85,24 +83,20 @@ def choose_plane(runs: Mapping[str, Run], pair: Sequence[str | int] | None) -> P
         held, where = path @ basis.T, "the path's best plane"
     else:
         chosen = _pair(run, pair)
-        plane, held, where = (
-            _along(run, chosen),
-            path[:, chosen],
-            "a chosen pair, the others held at their final values",
-        )
+        plane = _along(run, chosen)
+        held, where = path[:, chosen], "a chosen pair, the others held at their final values"
     if len(free) > 2:
         total = np.square(path).sum()
         share = np.square(held).sum() / total if total else 1.0
         plane.note = f"A projection of {len(free):,} parameters on {where}. "
-        plane.note += (
-            f"The plane holds {share:.1%} of the path's variance{', with the columns scaled' * bool(model)}."
-        )
+        plane.note += f"The plane holds {share:.1%} of the path's variance"
+        plane.note += ", with the columns scaled." if model else "."
     return plane
 
 
 def _principal(path: np.ndarray) -> np.ndarray:
     if min(path.shape) > LONGEST_SVD:
-        path = path[spread(len(path), LONGEST_SVD)]
+        path = path[early_and_even(len(path), LONGEST_SVD)]
     padded = np.vstack([path, np.zeros_like(path[:1])])  # a run that never moved has one record
     directions = np.linalg.svd(padded, full_matrices=False)[2][:2]
     return directions * np.where(directions @ path[0] > 0, -1, 1)[:, None]  # start at the lower left

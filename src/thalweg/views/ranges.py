@@ -49,6 +49,6 @@ def _side(plane: Plane, centre: np.ndarray, axis: int, extent: np.ndarray, fall:
 
     if extent[axis] > (1e-3 * extent.max() if plane.mixed else 1e-12 * abs(centre[axis])):
         return least_visible(extent[axis] * 2.0 ** np.arange(-2, 3))
-    usual = abs(centre[axis]) * (not plane.mixed) or extent.max() or 1.0
+    usual = (0.0 if plane.mixed else abs(centre[axis])) or extent.max() or 1.0
     roughly = least_visible(usual * 16.0 ** np.arange(-8, 6))
     return least_visible(roughly / 2.0 ** np.arange(3, -1, -1)) if roughly else usual

@@ -1,6 +1,5 @@
 """One run or several, as every view takes them: labelled, and thinned to what an eye can follow."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -9,6 +8,7 @@ import numpy as np
 from thalweg.descent.history import History
 from thalweg.descent.run import Landscape, Run
 from thalweg.errors import InputError, is_count, unknown
+from thalweg.views.text import aligned
 
 if TYPE_CHECKING:
     from thalweg.objectives.linear_landscape import LinearLandscape
@@ -74,12 +74,7 @@ def model_of(run: Run) -> "LinearLandscape | None":
 
 
 def names_of(run: Run, positions: Iterable[int]) -> list[str]:
-    names = [f"x[{at}]" if run.names is None else run.names[at] for at in positions]
-    classes = model.classes if (model := model_of(run)) else None
-    if classes is None or len(classes) <= 2:
-        return names
-    # A fit knows its classes only by their positions.
-    return [re.sub(r"^class (\d+):", lambda found: f"{classes[int(found[1])]}:", name) for name in names]
+    return [f"x[{at}]" if run.names is None else run.names[at] for at in positions]
 
 
 def spreads_of(run: Run) -> np.ndarray:
@@ -101,7 +96,7 @@ def position_of(run: Run, name: Any) -> int:
     return names.index(name)
 
 
-def spread(count: int, most: int) -> np.ndarray:
+def early_and_even(count: int, most: int) -> np.ndarray:
     """At most `most` positions below `count`, from the first to the last, closest together early on."""
     if count <= most:
         return np.arange(count)
@@ -113,7 +108,7 @@ def thinned(history: History, most: int = MOST_DRAWN) -> History:
     """About `most` records. They come in neighbouring pairs, or a zigzag could pass for a straight line."""
     if len(history.step) <= most:
         return history
-    kept = spread(len(history.step) - 1, most // 2)
+    kept = early_and_even(len(history.step) - 1, most // 2)
     kept = np.unique(np.concatenate([kept, kept + 1, [history.loss.argmin()]]))
     return History(*(column[kept] for column in history))
 
@@ -126,3 +121,7 @@ def summary(runs: Mapping[str, Run]) -> list[list[str]]:
         steps = f"{run.history.step[-1]:,}"
         rows.append([label, run.verdict, rate, steps, f"{run.seconds:.3f}", f"{run.fun:.7g}"])
     return rows
+
+
+def summary_text(runs: Mapping[str, Run], indent: str = "") -> str:
+    return aligned(summary(runs), "<<>>>>", indent)

@@ -12,7 +12,7 @@ from thalweg.views.contours import GROUND, draw_contour, rank
 from thalweg.views.paths import draw_paths
 from thalweg.views.runs import Runs
 from thalweg.views.survey import Survey, survey
-from thalweg.views.text import distinct, numeral
+from thalweg.views.text import distinct_numerals, numeral
 
 MOST_TILES = 54  # along each side of a surface
 BOX, ELEVATION, AZIMUTHS = (4, 4, 2.6), 38, (-60, -120, -30, -150, 60, 120, 30, 150)
@@ -54,7 +54,7 @@ def draw_surface(ground: Survey, ax: Any) -> Axes:
     ax.set_box_aspect(BOX, zoom=0.98)
     if steep:
         ticks = np.arange(0, len(levels), 1 + len(levels) // 5)
-        ax.set_zticks(ticks, distinct(levels[ticks]))
+        ax.set_zticks(ticks, distinct_numerals(levels[ticks]))
     widest = max(len(label.get_text()) for label in ax.get_zticklabels())
     ax.set_zlabel("loss, on a log scale" if steep else "loss", labelpad=2.2 * widest, rotation=90)
     ax.zaxis.set_tick_params(pad=1.2 * widest)

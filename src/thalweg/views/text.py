@@ -41,7 +41,7 @@ def numeral(number: float, digits: int) -> str:
     return (f"{mantissa}e{int(power)}" if power else mantissa).replace("-", "−")
 
 
-def distinct(values: Iterable[float]) -> list[str]:
+def distinct_numerals(values: Iterable[float]) -> list[str]:
     """The values, with as few digits as tell them apart."""
     numbers = list(values)
     for digits in range(2, 18):
