@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -145,3 +146,11 @@ def test_a_missing_folder_is_a_clear_error(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path / "nowhere"))
     with pytest.raises(InputError, match="nowhere"):
         Scratch().write([b"rows"])
+
+
+def test_threads_that_write_to_the_scratch_file_at_once_keep_their_own_bytes():
+    contents = [[bytes([at % 251]) * 5000, bytes([at % 241]) * 300] for at in range(2000)]
+    with Scratch() as scratch, ThreadPoolExecutor(4) as pool:
+        for buffers, place in zip(contents, list(pool.map(scratch.write, contents)), strict=True):
+            pages = scratch.read(place)
+            assert [pages[:5000], pages[place.offsets[1] :]] == buffers

@@ -209,10 +209,12 @@ def test_a_costly_function_gets_a_coarse_map(monkeypatch):
     assert len(calls) < 200
 
 
-def test_coefficients_bear_their_classes_names():
+@pytest.mark.parametrize("classes", [["ash", "elm", "oak"], [1, 2, 3]])
+def test_coefficients_bear_their_classes_names(classes):
     X = np.random.default_rng(0).normal(size=(60, 3))
-    shown = words(tw.plot.coefficients(tw.Classifier().fit(X, np.array(["ash", "elm", "oak"])[X.argmax(1)])))
-    assert {"ash: x0", "oak: x2"} <= set(shown) and not any("intercept" in each for each in shown)
+    shown = words(tw.plot.coefficients(tw.Classifier().fit(X, np.array(classes)[X.argmax(1)])))
+    assert {f"class {classes[0]}: x0", f"class {classes[2]}: x2"} <= set(shown)
+    assert not any("intercept" in each for each in shown)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import mmap
 import os
 import tempfile
+import threading
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import IO, Any, NamedTuple
@@ -20,11 +21,12 @@ class Place(NamedTuple):
 
 
 class Scratch:
-    """Use it in a `with` block. One thread may write while others read."""
+    """Use it in a `with` block. Any thread may write or read."""
 
     def __init__(self) -> None:
         self._file: IO[bytes] | None = None
         self._end = self._reused = self._spent = 0
+        self._writing = threading.Lock()
 
     def __enter__(self) -> "Scratch":
         return self
@@ -35,6 +37,10 @@ class Scratch:
 
     def write(self, buffers: Sequence[Any]) -> Place:
         """Keep some runs of bytes side by side."""
+        with self._writing:  # threads share the file's position
+            return self._write(buffers)
+
+    def _write(self, buffers: Sequence[Any]) -> Place:
         offsets = list(accumulate((_rounded(len(each), ALIGNMENT) for each in buffers[:-1]), initial=0))
         size = offsets[-1] + len(buffers[-1])
         room = _rounded(size, mmap.ALLOCATIONGRANULARITY)
