@@ -28,12 +28,13 @@ def new_tape(program: Program, parameters: int) -> np.ndarray:
 
 
 @inner
-def _sweep(code: int, tape: Any, slot: Any, left: Any, right: Any, lanes: Any) -> None:
+def _sweep(code: int, tape: Any, slot: Any, left: Any, right: Any, lanes: Any, seed: float) -> None:
     for lane in range(lanes):
         value, by_left, by_right = arithmetic(code, tape[left, VALUE, lane], tape[right, VALUE, lane])
         tape[slot, VALUE, lane] = value
         tape[slot, BY_LEFT, lane] = by_left
         tape[slot, BY_RIGHT, lane] = by_right
+        tape[slot, ADJOINT, lane] = seed
 
 
 @inner
@@ -42,30 +43,30 @@ def _forward(steps: Any, tape: Any, lanes: Any) -> None:
     for index in range(len(steps)):
         code, slot = steps[index, 0], np.uint64(first + index)
         left, right = np.uint64(steps[index, 1]), np.uint64(steps[index, 2])
+        seed = 1.0 if index == len(steps) - 1 else 0.0  # where the backward pass starts from
         # With its code as a constant, each common operation compiles to a loop with no branch.
         if code == ADD:
-            _sweep(ADD, tape, slot, left, right, lanes)
+            _sweep(ADD, tape, slot, left, right, lanes, seed)
         elif code == SUBTRACT:
-            _sweep(SUBTRACT, tape, slot, left, right, lanes)
+            _sweep(SUBTRACT, tape, slot, left, right, lanes, seed)
         elif code == MULTIPLY:
-            _sweep(MULTIPLY, tape, slot, left, right, lanes)
+            _sweep(MULTIPLY, tape, slot, left, right, lanes, seed)
         elif code == DIVIDE:
-            _sweep(DIVIDE, tape, slot, left, right, lanes)
+            _sweep(DIVIDE, tape, slot, left, right, lanes, seed)
         elif code == SQUARE:
-            _sweep(SQUARE, tape, slot, left, right, lanes)
+            _sweep(SQUARE, tape, slot, left, right, lanes, seed)
         else:
             for lane in range(lanes):
                 value, by_left, by_right = operate(code, tape[left, VALUE, lane], tape[right, VALUE, lane])
                 tape[slot, VALUE, lane] = value
                 tape[slot, BY_LEFT, lane] = by_left
                 tape[slot, BY_RIGHT, lane] = by_right
+                tape[slot, ADJOINT, lane] = seed
 
 
 @inner
 def _backward(steps: Any, tape: Any, lanes: Any, gradient: Any) -> None:
     first = len(tape) - len(steps)
-    for lane in range(lanes):
-        tape[len(tape) - 1, ADJOINT, lane] = 1.0
     for index in range(len(steps) - 1, -1, -1):
         slot = np.uint64(first + index)
         for side in range(BY_LEFT, BY_RIGHT + 1):
@@ -78,8 +79,6 @@ def _backward(steps: Any, tape: Any, lanes: Any, gradient: Any) -> None:
             elif operand >= first:
                 for lane in range(lanes):
                     tape[operand, ADJOINT, lane] += _chain(tape[slot, ADJOINT, lane], tape[slot, side, lane])
-        for lane in range(lanes):
-            tape[slot, ADJOINT, lane] = 0.0
 
 
 @inner
@@ -119,12 +118,13 @@ def walk_formula(
 ) -> None:
     """Take a step for each rate. `state` has rows for theta, the rule's two slots, the bounds, and scratch.
 
-    Passes take the rows of `orders` in turn. `path` gets evenly spaced records of theta and the loss.
+    Passes take the rows of `orders` in turn. `path` gets evenly spaced thetas, and their losses.
     """
     theta, velocity, squares, lower, upper = state[0], state[1], state[2], state[3], state[4]
     probe, gradient = state[5], state[6]
     rows = orders.shape[1]
-    stride = len(rates) // len(path)
+    thetas, losses = path
+    stride = len(rates) // len(losses)
     # On all rows the pass that gives a record's loss also gives the next step's gradient.
     reuses = batch >= rows and rule.lookahead() == 0
     load = batch < rows or rows > LANES
@@ -146,6 +146,6 @@ def walk_formula(
         since += 1
         if since == stride:
             for index in range(len(theta)):
-                path[record, index] = theta[index]
-            path[record, len(theta)] = _mean(program, tape, theta, orders[0, 0:rows], gradient, reuses, load)
+                thetas[record, index] = theta[index]
+            losses[record] = _mean(program, tape, theta, orders[0, 0:rows], gradient, reuses, load)
             record, since = record + 1, 0

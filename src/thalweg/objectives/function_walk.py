@@ -73,11 +73,11 @@ class FunctionWalk:
         state = np.zeros((7, width))
         state[:5] = walker.theta, walker.velocity, walker.squares, self.box.lower, self.box.upper
         stride = 1 if every_update else per_pass
-        path = np.empty((count // stride, width + 1))
+        path = thetas, losses = np.empty((count // stride, width)), np.empty(count // stride)
         rates, tape, batch = leg.rates(walker.t, count), new_tape(program, width), max(1, leg.batch)
         walk_formula(compiled_rule(walker.rule), program, tape, state, walker.t, rates, orders, batch, path)
         steps = np.arange(walker.t + stride, walker.t + count + 1, stride)
         walker.theta, walker.velocity, walker.squares = state[:3]
         walker.t += count
-        self.function.evaluations += len(path)
-        return History(steps, path[:, -1], path[:, :-1])
+        self.function.evaluations += len(losses)
+        return History(steps, losses, thetas)
