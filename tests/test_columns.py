@@ -82,7 +82,7 @@ def test_a_rare_level_has_a_coefficient_and_an_unseen_one_adds_nothing():
     result = fit_with(city, "--model", "model", effect=5 * (city == "Rome") + 9 * (city == "Lima"))
     new = {"c": ["Oslo", "Rome", "Lima", " rome ", "Kyiv", ""], "x": [0] * 6}
     assert predictions(new) == pytest.approx([1, 6, 10, 6, result["intercept"], result["intercept"]])
-    assert "2 of 6 rows have a level of 'c'" in run("predict", "model", "new.csv").err
+    assert "2 of 6 rows have a level or gap in 'c'" in run("predict", "model", "new.csv").err
 
 
 def test_a_gap_has_its_own_coefficient_or_else_takes_the_mean():

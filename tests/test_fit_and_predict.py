@@ -224,6 +224,13 @@ def test_predict_matches_columns_by_name_keeps_every_row_and_copies_identifiers(
     assert predicted("model", write("x,z\n")) == {"prediction": []}
 
 
+@pytest.mark.parametrize("above", ["", "Places to value\n\n"])
+def test_predict_keeps_every_row_of_a_file_of_one_column(above):
+    fitted(write("c,y\n" + "New York,1\nOslo,3\n" * 2), "--target", "y", "--regress", "--model", "model")
+    written = predicted("model", write(above + 'c\nOslo\n\nNew York\n""\nTotal\n'))
+    assert np.array(written["prediction"], float) == pytest.approx([3, 2, 1, 2, 2])
+
+
 def test_predict_keeps_the_order_across_pieces_and_files():
     fitted(write(LINE), "--target", "y", "--model", "model")
     x = np.random.default_rng(0).permutation(6000)

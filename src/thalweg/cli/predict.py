@@ -54,7 +54,6 @@ def run(args: Namespace) -> int:
     for text in table.notes:
         note(text)
     for column, count in unseen.items():
-        note(
-            f"{count:,} of {rows:,} rows have a level of {column!r} that is new to the model and adds nothing"
-        )
+        what = f"a level or gap in {column!r} that is new to the model"
+        note(f"{count:,} of {rows:,} rows have {what} and adds nothing")
     return 0

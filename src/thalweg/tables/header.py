@@ -81,7 +81,8 @@ class FirstRecords:
         if name is None or name in ("first", "last") or (name.isdecimal() and int(name[:9]) <= self.width):
             return False
         cells, name = [cell.casefold() for cell in self.rows[at]], name.casefold()
-        return name in cells and self._names(at) > 1 and cells.index(name) not in self._recurring(at)
+        has_names = self._names(at) >= min(2, self.width)
+        return name in cells and has_names and cells.index(name) not in self._recurring(at)
 
     def _counts_columns(self, at: int) -> bool:
         """Whether it is the 0, 1, 2 that pandas writes for columns without names, and unlike the rows."""

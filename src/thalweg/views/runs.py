@@ -30,7 +30,7 @@ def labelled(runs: Any) -> dict[str, Run]:
     if hasattr(runs, "items"):
         found = {str(label): _run(each) for label, each in runs.items()}
     else:
-        several = isinstance(runs, Iterable) and not isinstance(runs, str)
+        several = isinstance(runs, Iterable) and not isinstance(runs, str | Run)
         listed = [_run(each) for each in (runs if several else [runs])]
         found = dict(zip(_labels(listed), listed, strict=True))
     if not found:
