@@ -6,6 +6,7 @@ import os
 import shlex
 import subprocess
 import sys
+import time
 from datetime import timedelta
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import thalweg as tw
+from thalweg.errors import InputError
 from thalweg.model.holdout import Holdout
 
 HOUSES = str(Path(__file__).parents[1] / "examples" / "houses.csv")
@@ -371,3 +373,19 @@ def test_in_a_process_of_its_own_help_imports_no_library_and_fit_no_scikit_learn
     out, modules = imported("fit", "-", "--target", "y", "--json")
     assert json.loads(out)["coefficients"] == {"x": pytest.approx(2)}
     assert "polars" in modules and not modules & {"sklearn", "pandas", "matplotlib"}
+
+
+def test_the_thread_that_loads_numba_has_ended_before_the_fit_imports_it(monkeypatch):
+    def slowly(name):
+        time.sleep(0.3)
+        events.append("loaded")
+
+    def train(*arguments):
+        events.append("fitting")
+        raise InputError("far enough")
+
+    events = []
+    monkeypatch.setattr("thalweg.cli.fit.import_module", slowly)
+    monkeypatch.setattr("thalweg.model.training.train", train)
+    refused("fit", write(LINE), "--target", "y")
+    assert events == ["loaded", "fitting"]
