@@ -14,7 +14,9 @@ UNITS = np.array([1e-7, 1e5, 1e-3])
 def runs(text, start, bounds=None):
     """Each run with its result in the formula's units: as written, by differences, and in other units."""
     names, units = "xyz"[: len(start)], UNITS[: len(start)]
-    f = eval(f"lambda {', '.join(names)}: {text.replace('^', '**')}", {**vars(np), "max": max})
+    f = eval(
+        f"lambda {', '.join(names)}: {text.replace('^', '**')}", {**vars(np), "max": max, "sigmoid": expit}
+    )
     for run in (
         tw.minimize(text, dict(zip(names, start, strict=True)), bounds=bounds),
         tw.minimize(lambda v: f(*v), start, bounds=bounds),
@@ -40,6 +42,7 @@ def runs(text, start, bounds=None):
         ("(y - x^2)^2 - x^7", [0, 1]),
         ("exp(-x) + y^2", [0, 1]),
         ("1/(1 + x^2)", [0]),
+        ("sigmoid(x)", [0]),
         ("tanh(x) + tanh(y)", [1, 2]),
         ("(x - y)^2 + exp(-x - y)", [1, 0]),
         ("(x - y)^2 + 1e-9*(x + y)", [1, 0]),
@@ -153,3 +156,33 @@ def test_the_problems_of_more_garbow_and_hillstrom(scaling, exact):
         assert is_solved(problem.plain(run.x), problem.plain(start), minima), name
         # In that one problem, two variables have no effect at all.
         assert run.verdict == ("plateau" if name == "linear_rank_1_with_zeros" else "converged"), name
+
+
+def test_a_faint_saddle_among_many_variables():
+    curvatures = np.r_[-1e-5, np.geomspace(1e-4, 1, 299)]
+    run = tw.minimize(lambda x: curvatures @ x**2, np.zeros(300), jac=lambda x: 2 * curvatures * x)
+    assert run.verdict == "unbounded"
+
+
+def test_a_large_offset_is_not_taken_for_a_scale():
+    run = tw.minimize(lambda x: optimize.rosen(x - 1e9), [1e9 - 1.2, 1e9 + 1])
+    assert run.fun < 1e-6, run.message
+    start = {"x": 1e9 + 5, "y": 1e9 + 5}
+    for text, method in (("(x-1e9)^2 + 0.01*(y-1e9)^2", "gd"), ("abs(x-1e9) + 3*abs(y-x)", "auto")):
+        run = tw.minimize(text, start, method=method)
+        assert run.fun < 3e-3, run.message
+
+
+def test_a_peak_at_a_unix_time_and_growth_by_the_year():
+    t, noise = np.arange(100.0), 0.01 * np.random.default_rng(0).normal(size=100)
+
+    def peak(t, a, m, s):
+        return a * np.exp(-((t - m) ** 2) / 2 / s**2)
+
+    y = peak(t, 1, 50, 5) + noise
+    found, _ = tw.curve_fit(peak, t + 1.7e9, y, [1, 1.7e9 + 45, 3])
+    assert found - [0, 1.7e9, 0] == pytest.approx(optimize.curve_fit(peak, t, y, [1, 45, 3])[0], rel=1e-4)
+    data = {"t": t[:31] + 1990, "y": np.exp(0.05 * t[:31]) * (1 + noise[:31])}
+    run = tw.minimize("y ~ a*exp(k*t)", {"a": 1, "k": 0.01}, data=data)
+    expected = optimize.curve_fit(lambda t, a, k: a * np.exp(k * t), t[:31], data["y"], [1, 0.05])[0]
+    assert run.success and run.x[1] == pytest.approx(expected[1], rel=1e-5), run.message

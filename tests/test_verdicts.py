@@ -211,3 +211,12 @@ def test_an_automatic_rate_never_leaps_on_a_convex_problem(name, method):
 def test_a_wrong_gradient_is_named(spoil):
     run = tw.minimize(rosen, [-1.2, 1], jac=lambda x: spoil(rosen_der(x)))
     assert run.verdict == "stalled" and "jac is not the gradient" in run.message, run.message
+
+
+@pytest.mark.parametrize("method", ["gd", "momentum"])
+def test_remedies_dont_go_round_in_a_circle(method):
+    settings = {"method": method, "learning_rate": 10.0}
+    for _ in range(4):
+        run = tw.minimize("(x-3)^4", {"x": 0}, **settings)
+        settings |= run.remedy
+    assert run.success, run.message

@@ -55,13 +55,14 @@ def minimize(
     """
     if "hess" in from_scipy and "constraints" in from_scipy and callback is not None:
         callback = _as_scipy_calls(callback)
+    from_scipy.update(from_scipy.pop("options", None) or {})
     max_iter = from_scipy.pop("maxiter", max_iter)
     _refuse_the_rest(from_scipy)
     settings = Settings(
         method, learning_rate, schedule, batch_size, shuffle, max_iter, tol, random_state, callback
     )
     args = args if isinstance(args, tuple) else (args,)
-    jac = None if not callable(jac) and jac in _DIFFERENCES else jac
+    jac = None if isinstance(jac, str | bool) and jac in _DIFFERENCES else jac
     build: Callable[[Box], Function]
     if isinstance(f, str):
         formula = parse(f)

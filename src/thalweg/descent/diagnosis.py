@@ -110,11 +110,13 @@ def _oscillating(
 
 def _too_slow(terrain: Terrain, pace: Pace, trail: Trail, floor: float | None, limit: float) -> Ending:
     done, loss = trail.marks[-1]
-    more = _passes_needed(trail, floor)
+    more = _passes_needed(trail, floor, not pace.noisy)
     message = f"too_slow: after {_count(done, terrain)} the loss is {loss:.7g}"
     if floor is not None and loss > floor:
         message += f", which is {loss - floor:.2g} above the minimum"
     message += f". At this pace it needs about {_count(_round(more), terrain, 'more ')}. "
+    if limit < math.inf:  # a rate that is proposed must hold from the start on
+        limit = min(limit, rate_limit(terrain, pace.rule, trail.start, pace.batch)[0])
     cause, remedy = _blame(terrain, pace, limit, done + more)
     return Ending(Verdict.TOO_SLOW, message + cause, remedy)
 
@@ -145,7 +147,7 @@ def _blame(terrain: Terrain, pace: Pace, limit: float, needed: float) -> tuple[s
     return f"{cause}. Try method='auto'", {**LEAVE_IT_TO_AUTO, "max_iter": None}
 
 
-def _passes_needed(trail: Trail, floor: float | None) -> float:
+def _passes_needed(trail: Trail, floor: float | None, is_steady: bool) -> float:
     """The passes to full precision, if the gap goes on shrinking as it did in the run's second half."""
     done, loss = trail.marks[-1]
     then, before = next(mark for mark in reversed(trail.marks) if mark[0] <= done / 2)
@@ -153,6 +155,12 @@ def _passes_needed(trail: Trail, floor: float | None) -> float:
         return 10.0 * done
     decay = math.log1p((before - loss) / (loss - floor)) / (done - then)
     goal = 1e-14 * (max(trail.start_loss, before) - floor)
+    long_ago, first = next(mark for mark in reversed(trail.marks) if mark[0] <= then / 2)
+    if is_steady and long_ago and first > before:
+        # On a flat bottom, as of x^4, the gap falls only as a power of the steps, and has farther to fall.
+        power = decay * (done - then) / math.log(done / then)
+        if 0.9 < math.log((first - floor) / (before - floor)) / math.log(then / long_ago) / power < 1.1:
+            return done * math.exp(min(30.0, max(1.0, math.log(1e10 * (loss - floor) / goal) / power)))
     return min(1e18, max(1.0, math.log((loss - floor) / goal) / decay))
 
 

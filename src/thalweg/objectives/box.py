@@ -91,9 +91,9 @@ class Box:
         return self.name(int(np.argmax(np.abs(direction) / self.span(x))))
 
 
-def largest_share(step: np.ndarray, scale: np.ndarray) -> float:
-    """The largest entry of `step` against `scale`, which is overwritten: new memory is slow to come by."""
-    return np.abs(np.divide(step, scale, out=scale), out=scale).max()
+def largest_share(step: np.ndarray, scratch: np.ndarray) -> float:
+    """The largest entry of `step` against the scales in `scratch`, which it overwrites to save memory."""
+    return np.abs(np.divide(step, scratch, out=scratch), out=scratch).max()
 
 
 def _between(sizes: np.ndarray, least: np.ndarray, most: np.ndarray | None) -> np.ndarray:

@@ -12,7 +12,7 @@ from thalweg.auto.functions.gradient_check import gradient_fault
 from thalweg.auto.functions.kinks import is_pole, orders_of_rise
 from thalweg.auto.functions.line_search import search
 from thalweg.auto.functions.probes import Ray
-from thalweg.auto.functions.scales import zoom_in
+from thalweg.auto.functions.scales import zoom_by_size, zoom_in
 from thalweg.descent.run import Verdict
 from thalweg.objectives.function import Function, Point
 
@@ -49,10 +49,12 @@ class Inspector:
         if function.has_users_gradient and (cause := gradient_fault(function, at.x) or self._fault_at_start):
             return Finding(at, Verdict.STALLED, cause)
         known_noise = max(function.noise(at.f), 1e-20 * (function.start_value - at.f))
+        has_zoomed = zoom_by_size(function, at)
         function.listen(at.x)
         orders = orders_of_rise(function, at)
         is_wild = not orders or not all(0.5 < order < 8 for order in orders)
-        if has_zoomed := zoom_in(function, at, is_wild):
+        if zoom_in(function, at, is_wild):
+            has_zoomed = True
             function.listen(at.x)
             orders = orders_of_rise(function, at)
         elif is_wild and is_pole(function, at):
@@ -93,6 +95,7 @@ class Inspector:
     def _by_matrix(self, at: Point, free: np.ndarray) -> Finding | list[Ray]:
         function, span = self.function, self.box.span(at.x)[free]
         hessian, diagonal = function.hessian(at, free), np.zeros(len(free))
+        hessian[np.abs(hessian) < 1e-290] = 0  # what is left of a tail that underflows
         diagonal[free] = own = np.nan_to_num(hessian.diagonal(), posinf=0.0, neginf=0.0)
         bowl = Bowl.of(hessian, free, 1 / np.sqrt(own) if (own > 0).all() else span)
         settled = settle(function, at, bowl, self.aim)
@@ -116,6 +119,8 @@ class Inspector:
             return Finding(better)
         own = (diagonal > 0) / (diagonal + (diagonal == 0))
         target = np.random.default_rng(0).standard_normal(len(step)) * np.sqrt(own)
+        # A faint downward curve is met late, so this gets far more effort wherever that is affordable.
+        effort = max(effort, min(20 * len(step), 50_000_000 // len(step)))
         weakest, other = products.solve(self.function, at, target, diagonal, effort, 0.03 / len(step) ** 0.5)
         directions = (each for each in (down, other, step, weakest) if each is not None)
         return [Ray(each, None, own) for each in directions if 0 < np.abs(each).max() < np.inf]

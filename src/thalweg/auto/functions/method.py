@@ -9,7 +9,7 @@ from thalweg.auto.functions.gauss_newton import GaussNewton
 from thalweg.auto.functions.inspection import Inspector
 from thalweg.auto.functions.line_search import BOTTOMLESS, FAR, FallsForEver
 from thalweg.auto.functions.quasi_newton import QuasiNewton
-from thalweg.auto.functions.scales import find_scales
+from thalweg.auto.functions.scales import find_scales, zoom_by_size
 from thalweg.descent.driver import Burst
 from thalweg.descent.run import Ending, Verdict
 from thalweg.objectives.function import Function, Point, Squares
@@ -61,6 +61,8 @@ class Automatic:
             if finding.verdict or at.f < BOTTOMLESS or function.box.growth(at.x) > FAR:
                 yield self._ending(at, finding, nit)
                 return
+            if nit == 30 and function.differences is not None:
+                strides &= not zoom_by_size(function, at)  # differences on a wrong scale never arrive
             if better is None:
                 strider.restart(finding.bowl)
                 near = max(near / 100, self.tol / 100)
@@ -88,8 +90,8 @@ class Automatic:
             return Ending(Verdict.PLATEAU, message)
         return Ending(
             Verdict.UNBOUNDED,
-            f"unbounded: f keeps falling as {name} {way}. It went from {self._marks[0]:.7g} to {at.f:.7g}, "
-            f"at {name} = {at.x[index]:.4g}, and has no finite minimum that way. "
+            f"unbounded: f keeps falling as {name} {way}. It was {self._marks[0]:.7g} at the start, "
+            f"and has no finite minimum beyond {name} = {at.x[index]:.4g}, where it is {at.f:.7g}. "
             f"Check its sign, or give {name} a bound",
         )
 

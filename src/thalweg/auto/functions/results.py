@@ -1,6 +1,6 @@
 """What a run on a function adds to a Run: the minima of several starts, and a curve's uncertainty."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -79,6 +79,10 @@ class CurveRun(FunctionRun):
     degrees_of_freedom: int = 0
     undetermined: Sequence[str] = ()
     """The parameters that the data can't determine. Their standard errors are infinite."""
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        """For SciPy's `popt, pcov = curve_fit(...)`."""
+        return iter((self.x, self.covariance))
 
     @property
     def standard_errors(self) -> dict[str, float]:

@@ -74,23 +74,34 @@ def _measure(function: Function, at: Point, index: int, change: float) -> float:
     return length if long < np.inf else box.typical[index]
 
 
+def zoom_by_size(function: Function, at: Point) -> bool:
+    """Shrink the scales that are so far off that even the noise can't be measured with them."""
+    box, sizes = function.box, np.abs(at.x)
+    # A large variable that has hardly moved, such as a Unix time, is large only by its offset.
+    scales = np.maximum(10 * np.abs(at.x - box.start), np.maximum(1e-9 * sizes, 1.0))
+    offsets = sum(
+        box.refine(index, scales[index]) for index in np.flatnonzero(scales < 1e-4 * sizes).tolist()
+    )
+    return (isinstance(function, Squares) and _zoom_on_small(function, at, 1e-10)) or offsets > 0
+
+
 def zoom_in(function: Function, at: Point, is_wild: bool) -> bool:
     """Shrink the scale of each variable that has proved far finer than it. True if there is one.
 
     The function `is_wild` if it rises with no steady power of the distance.
     """
     # A curve's strides need no scale, and long differences suit a parameter that enters linearly.
-    if (is_wild or not isinstance(function, Squares)) and _zoom_on_small(function, at):
+    if (is_wild or not isinstance(function, Squares)) and _zoom_on_small(function, at, 1e-4):
         return True
     indices = range(len(at.x) if is_wild and len(at.x) <= MOST_DENSE else 0)
     return sum(_zoom_on_offset(function, at, index) for index in indices) > 0
 
 
-def _zoom_on_small(function: Function, at: Point) -> bool:
+def _zoom_on_small(function: Function, at: Point, share: float) -> bool:
     """For variables that belong far below their start, such as nanoseconds that started at 1."""
     box, clear = function.box, 1000 * function.noise(at.f)
     sizes = np.abs(at.x)
-    small = (sizes < 1e-4 * box.breadth(at.x)) & (sizes > 1e-100)
+    small = (sizes < share * box.breadth(at.x)) & (sizes > 1e-100)
     if small.sum() <= len(sizes) // 10 or function.value(box.clip(at.x * ~small)) <= at.f + clear:
         return False  # among many, a few are small by chance
     if len(sizes) > MOST_DENSE:

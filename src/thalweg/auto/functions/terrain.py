@@ -105,7 +105,10 @@ class FunctionTerrain:
         left = self._distance(theta, scout.x)
         if scout.verdict == Verdict.UNBOUNDED and (loss < self.loss(self.box.start) or left <= tol):
             return Ending(scout.verdict, scout.message)
-        if left <= aim and scout.verdict != Verdict.TOO_SLOW:
+        # Against a variable with a large offset, a step can be negligible and still gain much.
+        gap, fall = loss - scout.fun, self.function.start_value - scout.fun
+        is_level = left <= 1e-12 or gap <= max(tol, 1e-4) * fall + 4 * self.function.noise(loss)
+        if left <= aim and is_level and scout.verdict != Verdict.TOO_SLOW:
             return Ending(scout.verdict, f"{scout.verdict} {opening}{scout.message.partition(': ')[2]}")
         return (
             self._trap(theta, scout, opening, last_chance) if left > 100 * tol and scout.fun < loss else None
