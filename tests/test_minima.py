@@ -186,3 +186,11 @@ def test_a_peak_at_a_unix_time_and_growth_by_the_year():
     run = tw.minimize("y ~ a*exp(k*t)", {"a": 1, "k": 0.01}, data=data)
     expected = optimize.curve_fit(lambda t, a, k: a * np.exp(k * t), t[:31], data["y"], [1, 0.05])[0]
     assert run.success and run.x[1] == pytest.approx(expected[1], rel=1e-5), run.message
+
+
+@pytest.mark.parametrize("flattest", [1e-8, 1e-10, 1e-12])
+def test_several_flat_directions_are_not_taken_for_a_bowl(flattest):
+    random = np.random.default_rng(0)
+    turn, centre = np.linalg.qr(random.normal(size=(5, 5)))[0], random.normal(size=5)
+    run = tw.minimize(lambda x: 1 + np.geomspace(1, flattest, 5) @ (turn @ (x - centre)) ** 2, np.zeros(5))
+    assert run.verdict == "stalled" or run.x == pytest.approx(centre, abs=3e-3), run.message

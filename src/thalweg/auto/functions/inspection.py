@@ -107,11 +107,26 @@ class Inspector:
         if better := self._along(at, bowl.step(at.g)):
             return Finding(better, bowl=bowl)
         down = [Ray(bowl.axes[0], None, diagonal)] if bowl.curvatures[0] < -1e-3 else []
+        if function.differences is not None and 1 < len(span) <= 30:
+            down.append(self._flattest_from_afar(at, free, diagonal))
         bowl = Bowl.of(hessian, free, span)
         stiff = bowl.stiffer_than(1e-8)
         proven = len(stiff.axes) if len(stiff.axes) and holds_minimum(function, at, stiff, self.tol) else 0
         doubtful = zip(bowl.axes[: len(bowl.axes) - proven], bowl.curvatures, strict=False)
         return down + [Ray(axis, bowl.stiffer_than(curvature), diagonal) for axis, curvature in doubtful]
+
+    def _flattest_from_afar(self, at: Point, free: np.ndarray, diagonal: np.ndarray) -> Ray:
+        """Noise in short differences mixes the flat directions, so that each seems to have walls."""
+        box, span = self.box, self.box.span(at.x)
+        steps = box.inward(at.x, 0.06 * span) / 2
+        moves = [steps * box.axis(index) for index in np.flatnonzero(free)]
+        singles = np.array([self.function.value(box.clip(at.x + move)) for move in moves])
+        rises = np.zeros((len(moves), len(moves)))
+        for row, column in zip(*np.tril_indices(len(moves)), strict=True):
+            both = self.function.value(box.clip(at.x + moves[row] + moves[column]))
+            rises[row, column] = rises[column, row] = (both - singles[row]) - (singles[column] - at.f)
+        bowl = Bowl.of(rises / np.outer(steps[free], steps[free]), free, span[free])
+        return Ray(bowl.axes[0], None, diagonal)
 
     def _by_products(self, at: Point, diagonal: np.ndarray, effort: int) -> Finding | list[Ray]:
         step, down = products.solve(self.function, at, -at.g, diagonal, effort, 1e-4)
