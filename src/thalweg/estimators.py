@@ -26,9 +26,9 @@ from thalweg.model.arguments.learning import learn_schema, training_blocks
 from thalweg.model.arguments.parts import LocalParts
 from thalweg.model.arguments.predicting import Finish, linear_predictions, predicted_in_parts
 from thalweg.model.arguments.starts import starting_point
-from thalweg.model.fit import PassState, partial_fit_linear
 from thalweg.model.labels import encode_labels
 from thalweg.model.model import Model, Schema
+from thalweg.model.online import PassState, partial_fit_linear
 from thalweg.model.options import Options
 from thalweg.model.training import finished, fit_model
 

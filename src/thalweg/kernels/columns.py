@@ -6,7 +6,7 @@ import numpy as np
 from numpy import uint64
 
 from thalweg.kernels.compiler import kernel
-from thalweg.kernels.storage import add_row, entry, span, weight_of
+from thalweg.kernels.storage import STRETCH, add_row, entry, fetch, span, weight_of
 
 
 @kernel
@@ -31,6 +31,9 @@ def add_moments(
         if row_weight == 0:
             continue
         first, last = span(block.rows, i)
+        if last - first > STRETCH and i + 2 < block.target.size:
+            for skipped in range(0, np.int64(last - first), STRETCH):
+                fetch(block.rows, i + uint64(2), skipped)
         for k in range(first, last if at_low.size else first):
             j, value = entry(block.rows, i, k, no_shift)
             lower, higher = (value < low[j]) & (value != 0), (value > high[j]) & (value != 0)

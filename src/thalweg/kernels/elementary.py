@@ -11,11 +11,11 @@ from numba.core import types
 from numba.extending import intrinsic, overload
 
 from thalweg.kernels import losses
-from thalweg.kernels.compiler import INLINED
+from thalweg.kernels.compiler import INLINED, inner
 
 LN2 = math.log(2)
-EXP_SERIES = tuple((1 / math.factorial(k), 1 / math.factorial(k + 1)) for k in range(12, -1, -2))
-ATANH_SERIES = tuple(1 / k for k in range(21, 0, -2))
+EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13))
+ATANH_SERIES = tuple(1 / k for k in range(1, 27, 2))
 ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
 
 
@@ -30,23 +30,30 @@ _bits = _reinterpreting(types.float64, types.int64)
 _float = _reinterpreting(types.int64, types.float64)
 
 
+@inner
+def _polynomial(x: float, c: Any) -> float:
+    """Of degree 12. Three short sums don't wait for each other, which counts for one row at a time."""
+    square = x * x
+    fourth = square * square
+    first = c[0] + c[1] * x + (c[2] + c[3] * x) * square
+    second = c[4] + c[5] * x + (c[6] + c[7] * x) * square
+    third = c[8] + c[9] * x + (c[10] + c[11] * x) * square + c[12] * fourth
+    return first + second * fourth + third * (fourth * fourth)
+
+
 def _exp(x: float) -> float:
     twos = np.rint(x * (1 / LN2))
-    rest, even, odd = x - twos * LN2, 0.0, 0.0
-    for a, b in EXP_SERIES:
-        even, odd = even * (rest * rest) + a, odd * (rest * rest) + b
+    series = _polynomial(x - twos * LN2, EXP_SERIES)
     power = _float(_bits(twos + (2.0**52 + 1023)) << 52)
-    return 0.0 if x < -708 else np.inf if x > 709 else (even + odd * rest) * power
+    return 0.0 if x < -708 else np.inf if x > 709 else series * power
 
 
 def _log(x: float) -> float:
     """For finite x above 0."""
     twos = (_bits(x) - ROOT_HALF) >> 52
     rest = _float(_bits(x) - (twos << 52))
-    ratio, series = (rest - 1) / (rest + 1), 0.0
-    for term in ATANH_SERIES:
-        series = series * (ratio * ratio) + term
-    return np.int32(twos) * LN2 + 2 * ratio * series
+    ratio = (rest - 1) / (rest + 1)
+    return np.int32(twos) * LN2 + 2 * ratio * _polynomial(ratio * ratio, ATANH_SERIES)
 
 
 overload(losses.exp, strict=False, jit_options=INLINED)(lambda x: _exp)

@@ -65,7 +65,7 @@ def logistic(y: float, z: float, shape: float, blur: float) -> Terms:
     sign = 2 * y - 1
     odds = exp(-abs(z))
     likelier = 1 / (1 + odds)
-    wrong = odds * likelier if sign * z > 0 else likelier
+    wrong = likelier * (odds if sign * z > 0 else 1.0)
     # Where the odds are tiny, the series keeps the digits that adding 1 would lose.
     excess = log(1 + odds) if odds > 1e-4 else odds * (1 - odds * (1 / 2 - odds / 3))
     return max(-sign * z, 0.0) + excess, -sign * wrong, odds * likelier * likelier

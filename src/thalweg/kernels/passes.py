@@ -7,7 +7,18 @@ from numpy import uint64
 
 from thalweg.blocks.rows import Block, shape, stored
 from thalweg.kernels.compiler import kernel
-from thalweg.kernels.storage import TILE_ENTRIES, add_row, bare, dot, entry, offset_of, span, tiles, weight_of
+from thalweg.kernels.storage import (
+    TILE_ENTRIES,
+    add_row,
+    aligned_zeros,
+    bare,
+    dot,
+    entry,
+    offset_of,
+    span,
+    tiles,
+    weight_of,
+)
 from thalweg.kernels.terms import WIDER, LossCode, add_terms, run_terms
 
 RUN_ENTRIES = 12_000  # stay in cache between the predictions and the gradient
@@ -15,7 +26,7 @@ RUN_ENTRIES = 12_000  # stay in cache between the predictions and the gradient
 
 def loss_and_gradient(block: Block, loss: LossCode, weights: np.ndarray, shift: np.ndarray) -> Any:
     """The sums of `run_terms`, and the gradient. `weights` is columns by outputs, intercepts last."""
-    sums, gradient = np.zeros(3), np.zeros(weights.shape)
+    sums, gradient = np.zeros(3), aligned_zeros(*weights.shape)
     if weights.shape[1] == 1:
         for tile in tiles(block):
             _fused(tile, loss, weights.ravel(), shift, _run(tile), sums, gradient.ravel(), np.empty(0))

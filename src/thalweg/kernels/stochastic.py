@@ -13,7 +13,7 @@ from numpy import uint64
 
 from thalweg.kernels.compiler import OPTIONS, inner, kernel
 from thalweg.kernels.coordinates import soft_threshold
-from thalweg.kernels.storage import STRETCH, entry, fetch, locate, offset_of, prefetch, span, weight_of
+from thalweg.kernels.storage import STRETCH, entry, fetch, locate, offset_of, prefetch, span, tally, weight_of
 from thalweg.kernels.terms import row_terms, terms
 
 
@@ -46,6 +46,7 @@ class Itinerary(NamedTuple):
     common_ridge: float
     direct: bool
     """Whether a step is one row whose entries are all the columns that need to move."""
+    sums_losses: bool
 
 
 class Columns(NamedTuple):
@@ -126,23 +127,25 @@ def take_steps(
                     touched = _touch(state, j, step, touched)
 
             for output in range(outputs):
-                z = 0.0
-                start = first
+                sums, start = (0.0, 0.0), first
                 while start < last:
                     fetch(rows, coming, np.int64(start - first))
                     for k in range(start, min(start + uint64(STRETCH), last)):
                         j, value = _scaled_entry(rows, i, k, columns)
-                        z += value * _probe(rule, state, output, j)
+                        sums = tally(rows, sums, value * _probe(rule, state, output, j))
                     start += uint64(STRETCH)
+                z = sums[0] + sums[1]
                 for j in columns.rest_columns:
                     z -= columns.rest[j] * columns.factor[j] * _probe(rule, state, output, uint64(j))
                 state.z[output] = multiplier * z + _probe(rule, state, output, width) + offset_of(block, i)
-            if outputs == 1:
-                value, state.z[0], _ = terms(loss, block.target[i], state.z[0])
-            else:
-                value = row_terms(loss, block.target[i], state.z, state.curvature)
-            weight = weight_of(block, i) * plan.per_weight
-            met += weight * value
+            weight, y = weight_of(block, i) * plan.per_weight, block.target[i]
+            if outputs > 1:
+                met += weight * row_terms(loss, y, state.z, state.curvature)
+            elif plan.sums_losses:
+                value, state.z[0], _ = terms(loss, y, state.z[0])
+                met += weight * value
+            else:  # the compiler drops the work for the value
+                state.z[0] = terms(loss, y, state.z[0])[1]
 
             for output in range(outputs):
                 slope = state.z[output] * (weight / (end - begin))

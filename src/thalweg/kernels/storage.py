@@ -7,6 +7,7 @@
 Indices are unsigned, which spares Numba's check for negative ones.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,6 +34,13 @@ def frozen(array: np.ndarray | None) -> np.ndarray:
     view = np.ascontiguousarray(array).view()
     view.setflags(write=False)
     return view
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """Zeros that begin on a cache line. A vector store that straddles two lines is several times slower."""
+    room = np.zeros(math.prod(shape) + 7)
+    first = -room.__array_interface__["data"][0] % 64 // 8
+    return room[first : first + room.size - 7].reshape(shape)
 
 
 def is_readable(rows: Rows) -> bool:
@@ -117,12 +125,15 @@ def prefetch_row(matrix: Any, i: Any) -> None:
 
 class _Layout:
     def dot(rows: Any, i: Any, weights: Any, shift: Any) -> Any:
-        total = 0.0
+        sums = 0.0, 0.0
         first, last = span(rows, i)
         for k in range(first, last):
             column, value = entry(rows, i, k, shift)
-            total += value * weights[column]
-        return total
+            sums = tally(rows, sums, value * weights[column])
+        return sums[0] + sums[1]
+
+    def tally(rows: Any, sums: Any, term: Any) -> Any:
+        return sums[1] + term, sums[0]
 
     def add_row(rows: Any, i: Any, amount: Any, totals: Any, shift: Any) -> None:
         first, last = span(rows, i)
@@ -132,6 +143,9 @@ class _Layout:
 
 
 class _Dense(_Layout):
+    def tally(rows: Any, sums: Any, term: Any) -> Any:
+        return sums[0] + term, sums[1]  # a vectorised loop has many sums already
+
     def span(rows: Any, i: Any) -> Any:
         return uint64(0), uint64(rows.shape[1])
 
@@ -164,7 +178,7 @@ class _Csr(_Layout):
         prefetch(rows.starts, i)
 
 
-class _Coded:
+class _Coded(_Layout):
     def span(rows: Any, i: Any) -> Any:
         return uint64(0), uint64(rows.numbers.shape[1] + rows.codes.shape[1])
 
@@ -214,6 +228,8 @@ span = _by_layout("span")
 entry = _by_layout("entry")
 """A stored entry's column and value, less the column's `shift`. A value of 0 means no entry."""
 dot = _by_layout("dot")
+tally = _by_layout("tally")
+"""Add a term to one of two sums. Taking turns halves the wait for the last addition."""
 add_row = _by_layout("add_row")
 """Add an amount of a row to the totals."""
 fetch = _by_layout("fetch")

@@ -24,15 +24,13 @@ EVERY_UPDATE_WORK = 1e8  # what the losses of single updates may cost in all
 class LinearWalk:
     def __init__(self, objective: LinearObjective, mean_weight: float, exact: bool, watched: bool) -> None:
         """Unless `exact`, idle columns may be approximated. Unless `watched`, so may a long pass's loss."""
-        self._objective, self._mean_weight, self._exact, self._watched = (
-            objective,
-            mean_weight,
-            exact,
-            watched,
-        )
+        self._objective, self._mean_weight, self._exact = objective, mean_weight, exact
         blocks = objective.blocks
         self.pass_work = (blocks.stored + blocks.width + 20 * blocks.rows) * objective.outputs
         self.small = self.pass_work < 1e6
+        # On short dense rows, a pass of its own gives the loss sooner than summing it step by step.
+        short = blocks.stored == blocks.rows * blocks.width < 32 * blocks.rows and not blocks.costly
+        self._sums_losses = not (watched or short or self.pass_work < 1e7)
         self._detail = EVERY_UPDATE_WORK
         self._clock = np.zeros(blocks.width)
         self._block = (
@@ -82,10 +80,10 @@ class LinearWalk:
                 for first in range(0, len(order), count):
                     met += self._steps(walker, leg, block, order[None, first : first + count], 0)[1]
             theta = self.as_columns(walker.theta)
-            if self._watched or self.pass_work < 1e7:
-                loss = objective.at(theta).loss
-            else:
+            if self._sums_losses:
                 loss = met * self._mean_weight / objective.weight + float(objective.penalty.value(theta))
+            else:
+                loss = float(objective.losses(theta[:, None])[0])
             yield History(np.array([walker.t]), np.array([loss]), walker.theta[None].copy())
             if not np.isfinite(loss):
                 return
@@ -157,6 +155,7 @@ class LinearWalk:
             idle=int(idle),
             common_ridge=common_ridge,
             direct=direct,
+            sums_losses=self._sums_losses,
         )
         width, shape = objective.blocks.width, (objective.outputs, objective.blocks.width + 1)
         theta, velocity, squares = (

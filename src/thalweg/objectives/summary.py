@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from thalweg.blocks.rows import Block, Coded, densify, take
+from thalweg.blocks.rows import Block, Coded, Csr, densify, take
 from thalweg.kernels.columns import add_columns, add_moments
-from thalweg.kernels.storage import tiles
+from thalweg.kernels.storage import aligned_zeros, tiles
 
 
 @dataclass
@@ -112,11 +112,17 @@ def summarise(block: Block, width: int, classes: int, ties: bool) -> Summary:
     first = 0
     if weight is not None and not weight.all():
         first, target, weight = int((weight > 0).argmax()), target[weight > 0], weight[weight > 0]
+    # A sparse row's columns lie far apart, so each column's figures are kept within one cache line.
+    figures = (
+        aligned_zeros(width, 8).T if isinstance(block.rows, Csr) else aligned_zeros(8, width // 8 * 8 + 8)
+    )
+    origin, filled, sums, squares, low, high, at_low, at_high = figures[:, :width]
+    low[:], high[:] = np.inf, -np.inf
     # Moments about a row of the data keep their digits where the mean dwarfs the spread.
-    origin = densify(take(block.rows, slice(first, first + 1)))[0] if len(target) else np.zeros(width)
-    filled, sums, squares = np.zeros((3, width))
-    low, high = np.full(width, np.inf), np.full(width, -np.inf)
-    at_low, at_high = np.zeros((2, width if ties else 0))
+    if len(target):
+        origin[:] = densify(take(block.rows, slice(first, first + 1)))[0]
+    if not ties:
+        at_low, at_high = at_low[:0], at_high[:0]
     if isinstance(rows := block.rows, Coded):  # a level's entries are all 1, so counting them is enough
         block, levels = block._replace(rows=rows.numbers), slice(rows.numbers.shape[1], None)
         for tile in tiles(Block(rows._replace(numbers=rows.numbers[:, :0]), *block[1:])):
@@ -134,6 +140,7 @@ def summarise(block: Block, width: int, classes: int, ties: bool) -> Summary:
     with np.errstate(all="ignore"):  # the caller reports NaN and overflow, by column
         away = sums / np.where(filled > 0, filled, 1)
         spread = np.maximum(squares - sums * away, 0)
+    columns = filled, origin + away, spread, low, high, at_low, at_high
     return Summary(
         len(target),
         float(len(target) if weight is None else weight.sum()),
@@ -141,5 +148,5 @@ def summarise(block: Block, width: int, classes: int, ties: bool) -> Summary:
         block.offset is not None,
         target_sums,
         (float(target.min(initial=np.inf)), float(target.max(initial=-np.inf))),
-        *(filled, origin + away, spread, low, high, at_low, at_high),
+        *map(np.ascontiguousarray, columns),
     )
