@@ -194,3 +194,9 @@ def test_several_flat_directions_are_not_taken_for_a_bowl(flattest):
     turn, centre = np.linalg.qr(random.normal(size=(5, 5)))[0], random.normal(size=5)
     run = tw.minimize(lambda x: 1 + np.geomspace(1, flattest, 5) @ (turn @ (x - centre)) ** 2, np.zeros(5))
     assert run.verdict == "stalled" or run.x == pytest.approx(centre, abs=3e-3), run.message
+
+
+def test_a_cusp_or_a_pole_in_one_variable_hides_no_slope_in_another():
+    run = tw.minimize("sqrt(max(x*y, 0)) + x^2 + y^2", {"x": 0, "y": 2}, bounds=[(-2, 2)] * 2)
+    assert run.fun < 1e-6
+    assert tw.minimize(lambda v: (v[0] + 3) ** 2 + max(v[0] / v[1], 0) + v[1] ** 2, [-1, 0]).fun < 1e-3

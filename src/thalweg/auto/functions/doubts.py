@@ -10,7 +10,7 @@ from thalweg.auto.functions.kinks import cross_kink
 from thalweg.auto.functions.probes import FAR, NEAR, SURVEY, Ray, Side, shake
 from thalweg.auto.functions.quasi_newton import MOST_DENSE
 from thalweg.descent.run import Verdict
-from thalweg.objectives.function import STEEPEST_SLOPE, Function, Point, Squares
+from thalweg.objectives.function import Function, Point, Squares
 
 
 class Finding(NamedTuple):
@@ -44,7 +44,7 @@ class Doubts:
             pairs.append(self._look(ray, NEAR))
             if (x := self._way_down(pairs[-1])) is not None:
                 return self._move(x)
-        if not np.abs(self.at.g).max() < STEEPEST_SLOPE and (x := self._down_an_axis()) is not None:
+        if len(self.span) <= MOST_DENSE and (x := self._down_an_axis()) is not None:
             return self._move(x)
         degenerate = 0 if is_valley else sum(not pair[0].is_parabolic() for pair in pairs)
         # In a corner of the bounds, the way down can lie between directions that all leave them.
@@ -64,9 +64,9 @@ class Doubts:
         return []
 
     def _down_an_axis(self) -> np.ndarray | None:
-        """An infinite slope, as at a cusp, spoils every direction that the curvature suggests."""
+        """A cusp or a pole in one variable spoils every direction that the curvature suggests."""
         function, at = self.function, self.at
-        for index in np.flatnonzero(at.g)[:MOST_DENSE]:
+        for index in np.flatnonzero(at.g):
             x = self.box.clip(at.x - RESOLUTION * np.sign(at.g) * self.span * self.box.axis(index))
             if function.value(x) < at.f - 4 * function.noise(at.f):
                 return x
