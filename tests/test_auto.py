@@ -265,3 +265,30 @@ def test_values_whose_squares_leave_the_range_of_floats_are_refused(size, word):
         fit(X * [1, size], y)
     with pytest.raises(InputError, match=f"target has values too {word}"):
         fit(X, y * size)
+
+
+@pytest.mark.parametrize("nearness", [0, 1e-3, 1e-8])
+def test_a_sketch_finds_the_optimum_along_a_near_dependence(nearness):
+    rng = np.random.default_rng(0)
+    numbers, hidden = rng.normal(size=(8000, 20)), rng.normal(size=8000)
+    sparse = sp.random_array((8000, 2500), density=0.005, rng=rng)
+    y = numbers[:, 0] + sparse @ rng.normal(size=2500) + hidden * bool(nearness) + rng.normal(size=8000)
+    result = fit(sp.hstack([numbers, numbers[:, :1] + nearness * hidden[:, None], sparse], format="csr"), y)
+    X = sp.hstack([numbers, hidden[:, None] * bool(nearness), sparse, np.ones((8000, 1))], format="csr")
+    least = sp.linalg.lsqr(X, y, atol=1e-12, btol=1e-12)[3] ** 2 / 16_000
+    assert result.run.success and ("sketch" in result.run.method or nearness == 1e-8)
+    assert result.run.fun == pytest.approx(least, rel=1e-6)
+    assert nearness or result.coef[0, 0] == pytest.approx(result.coef[0, 20], rel=1e-6)
+
+
+@pytest.mark.parametrize("settings", [{"loss": "poisson"}, {"loss": "squared", "method": "nesterov"}])
+def test_a_fit_knows_how_far_its_coefficients_are_from_the_optimum(settings):
+    X, y, *_ = shaped("poisson", 40_000, 10)
+    run, best = fit(X, y, **settings).run, fit(X, y, loss=settings["loss"], tol=1e-14).run
+    assert (abs(run.x - best.x) <= run.x_error + run.x_error.max() / 10 + 1e-12).all()
+    assert run.x_error.max() < 5e-3
+
+
+def test_a_large_exact_fit_has_all_its_digits():
+    X = np.column_stack([np.arange(200_000.0), np.eye(3)[np.arange(200_000) % 3]])
+    np.testing.assert_allclose(fit(X, 2 * X[:, 0]).coef[0], [2, 0, 0, 0], atol=1e-9)

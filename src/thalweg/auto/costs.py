@@ -18,6 +18,7 @@ LARGEST_DENSE = 5000  # parameters in one factorised matrix
 LARGEST_ARROW = 1 << 24  # entries
 BLAS = 0.03  # a multiplication and an addition in a product of matrices
 SKETCHED = 16  # common columns whose curvature a sketch has exactly
+MOST_CHECKED = 300  # common columns that are searched for near dependences, beside a sketch
 UNNOTICED = 3e5  # a pass this cheap is repeated to full precision
 
 
@@ -96,19 +97,32 @@ class Costs:
         objective, plans = self._objective, []
         if objective.softmax and len(self._live) * self._outputs <= self._largest:
             plans.append(self.joint(self._live, len(self._live) * self._outputs))
-        # With no ridge, only an exact curvature can vouch for the optimum.
-        if (
-            self._needs_cheaper_plan(plans)
-            and (self.ridged or not objective.softmax)
-            and (layout := self._arrow())
-        ):
+        # With no ridge, each class's own curvature would lose the answer of least norm.
+        suits = self._needs_cheaper_plan(plans) and (self.ridged or not objective.softmax)
+        if suits and (layout := self._arrow()):
             plans.append(self.separate(layout))
         return plans
 
     def _needs_cheaper_plan(self, plans: list[Plan]) -> bool:
-        return not plans or (
-            self.ridged and not self._exact_first and plans[-1].cost > 30 * self.one_pass + 3e6
-        )
+        if not plans or self._exact_first:
+            return not plans
+        if self.ridged:
+            return plans[-1].cost > 30 * self.one_pass + 3e6
+        # With no ridge, a sketch can vouch for the optimum only if it is told of every near dependence.
+        checked = len(self._common) <= MOST_CHECKED and not self._objective.softmax
+        return checked and plans[-1].cost > 300 * self.one_pass + 2e7
+
+    @cached_property
+    def _common(self) -> np.ndarray:
+        """The columns that many rows fill, commonest first. Near copies are found among such as these."""
+        common = self._live[self._filled[self._live] > 0.02][::-1]  # the intercept first
+        return common[np.argsort(-self._filled[common], kind="stable")]
+
+    def to_check(self) -> Layout | None:
+        """The columns in which a sketch must be told of near dependences, since no ridge holds them."""
+        if self.ridged or self._outputs > 1 or len(self._common) < 2:
+            return None
+        return self.layout(np.sort(self._common[:MOST_CHECKED]))
 
     @cached_property
     def _largest(self) -> int:
@@ -126,11 +140,8 @@ class Costs:
         return self._sampled("separate", layout, self._gram(layout)[0], size, fixed)
 
     def sketch(self) -> Plan:
-        common = self._live[self._filled[self._live] > 0.2][::-1]  # the intercept first
-        most = SKETCHED if self._outputs == 1 else 1
-        head = (
-            common[np.argsort(-self._filled[common], kind="stable")[:most]] if len(common) else self._live[:1]
-        )
+        head = self._common[self._filled[self._common] > 0.2][: SKETCHED if self._outputs == 1 else 1]
+        head = head if len(head) else self._live[:1]
         layout = self.layout(head, np.delete(self._live, np.searchsorted(self._live, head)))
         # The head must be seen well. The tail gives little more than a diagonal, which needs fewer rows.
         every = int(self._rows * min(self._filled[head].min() / 2000, self._filled[self._live].min() / 100))

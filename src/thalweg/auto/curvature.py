@@ -4,11 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from thalweg.auto.costs import Plan
+from thalweg.auto.costs import Costs, Plan
 from thalweg.auto.inverses import Exact, Sketch, WayBack
 from thalweg.auto.trades import Trades
 from thalweg.objectives.hessian import Arrow, arrows, hessian_times, softmax_hessian
 from thalweg.objectives.linear import LinearObjective
+
+FAINT = 1e-5  # a relative curvature below this could hide from steps that are steered by a sketch
 
 
 class Curvature:
@@ -19,13 +21,16 @@ class Curvature:
         plan: Plan,
         theta: np.ndarray,
         negligible: float,
-        categories: list[slice],
+        costs: Costs,
     ) -> None:
         self.theta = theta
         self.share = sample.weight / objective.weight
         """Of the weight. The whole Hessian is at least this share of the estimate."""
         self.exact = plan.kind == "joint" or (plan.kind == "separate" and not objective.softmax)
         self._objective, self._sketch = objective, None
+        self.faint = np.empty((theta.size, 0))
+        """Directions that a sketch is blind to, each of unit curvature."""
+        self._sampled = sample.blocks is not objective.blocks
         self._parts: list[tuple[np.ndarray, Exact]] = []
         columns, outputs = plan.layout.columns, objective.outputs
         if plan.kind == "joint":
@@ -41,22 +46,23 @@ class Curvature:
         self.of_intercepts = diagonal[-outputs:].copy()
         if plan.kind == "sketch":
             self._sketch = Sketch(measured, columns, objective.penalty.ridge, objective.blocks.width)
-            self._trades = Trades(objective, categories) if categories else None
+            self._trades = Trades(objective, costs.categories) if costs.categories else None
+            if common := costs.to_check():
+                (arrow,) = arrows(objective, theta, common)
+                faint = Exact(arrow, self._way_back(common.columns), FAINT).flat
+                self.faint = np.zeros((theta.size, faint.shape[1]))
+                self.faint[common.columns] = faint
             return
-        rounding = 4e-16 * np.abs(np.append(objective.scaling.centre, 0)) * objective.scaling.factor
         for chosen, arrow in zip(groups, measured, strict=True):
-            rows = WayBack(
-                partial(self._times, chosen),
-                rounding[chosen // outputs],
-                sample.blocks is not objective.blocks,
-            )
-            self._parts.append((chosen, Exact(arrow, rows)))
+            self._parts.append((chosen, Exact(arrow, self._way_back(chosen))))
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         """The gradient divided by the curvature."""
         if self._sketch is not None:
             roughly = self._sketch.solve
             solution = self._trades.solve(gradient, roughly) if self._trades else roughly(gradient)
+            if self.faint.size:
+                solution += self.faint @ (self.faint.T @ gradient)
         else:
             solution = np.zeros(gradient.shape)
             for chosen, inverse in self._parts:
@@ -75,6 +81,11 @@ class Curvature:
             amounts = np.linalg.lstsq(inverse.null[counted], theta.reshape(-1)[chosen[counted]], 1e-14)[0]
             part[chosen] = inverse.null @ amounts
         return part.reshape(theta.shape)
+
+    def _way_back(self, chosen: np.ndarray) -> WayBack:
+        scaling, columns = self._objective.scaling, chosen // self._objective.outputs
+        rounding = 4e-16 * np.abs(np.append(scaling.centre, 0)[columns]) * scaling.factor[columns]
+        return WayBack(partial(self._times, chosen), rounding, self._sampled)
 
     def _times(self, chosen: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         column, output = np.divmod(chosen, self.theta.shape[1])

@@ -33,7 +33,7 @@ class Exact:
     are measured again on the rows themselves.
     """
 
-    def __init__(self, arrow: Arrow, rows: WayBack) -> None:
+    def __init__(self, arrow: Arrow, rows: WayBack, doubtful: float = DOUBTFUL) -> None:
         self._head = head = arrow.products.shape[1]
         self._size = np.sqrt(np.where(arrow.diagonal > 0, arrow.diagonal, 1))
         reduced, cross = arrow.products[:head], arrow.products[head:]
@@ -42,10 +42,10 @@ class Exact:
         if len(cross):
             reduced = reduced - cross.T @ self._lean
         reduced = reduced / self._size[:head] / self._size[:head, None]
-        factor, pivots, rank, _ = lapack.dpstrf(reduced.T, tol=DOUBTFUL, lower=True, overwrite_a=True)
-        rank *= bool(factor[0, 0] ** 2 > DOUBTFUL)  # LAPACK takes the first pivot whatever its size
+        factor, pivots, rank, _ = lapack.dpstrf(reduced.T, tol=doubtful, lower=True, overwrite_a=True)
+        rank *= bool(factor[0, 0] ** 2 > doubtful)  # LAPACK takes the first pivot whatever its size
         self._factor, self._kept = np.asfortranarray(factor[:rank, :rank]), pivots[:rank] - 1
-        self._flat = self.null = np.empty((len(self._size), 0))
+        self.flat = self.null = np.empty((len(self._size), 0))
         if rank < head:
             doubts = np.zeros((head, head - rank))
             doubts[pivots[rank:] - 1] = np.eye(head - rank)
@@ -66,12 +66,12 @@ class Exact:
             solution[kept] = lapack.dpotrs(self._factor, reduced[kept] / size, lower=True)[0] / size
         if len(self._tail):
             solution[head:] = gradient[head:] * self._tail[:, None] - self._lean @ solution[:head]
-        if self._flat.size:
-            solution += self._flat @ (self._flat.T @ gradient)
+        if self.flat.size:
+            solution += self.flat @ (self.flat.T @ gradient)
         return solution
 
     def _settle(self, doubts: np.ndarray, rows: WayBack) -> None:
-        """Sort the doubtful directions into `_flat`, which have unit curvature, and `null`."""
+        """Sort the doubtful directions into `flat`, which have unit curvature, and `null`."""
         doubts = doubts / np.linalg.norm(doubts * self._size[:, None], axis=0)
         noise = (self._size * np.maximum(DEPENDENT, rows.rounding))[:, None]
         for _ in range(12):
@@ -92,7 +92,7 @@ class Exact:
             doubts -= mixed_in
             if not np.abs(doubts).max() < 1e100:  # the curvature is all rounding, as when classes separate
                 return
-            self._flat = np.hstack([self._flat, doubts[:, real] / np.sqrt(curvature[real])])
+            self.flat = np.hstack([self.flat, doubts[:, real] / np.sqrt(curvature[real])])
             doubts = doubts[:, ~real]
             if real.all():
                 break

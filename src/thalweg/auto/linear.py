@@ -63,6 +63,12 @@ class LinearDescent:
     def evaluations(self) -> int:
         return self._passes + (self._newton.evaluations if self._newton else 0)
 
+    def errors(self) -> np.ndarray | None:
+        """About how far each coefficient is left from the optimum, where Newton's method can tell."""
+        if self._newton is None or self._newton.untaken is None:
+            return np.zeros(self._level.shape) if self._polishes else None
+        return 2 * np.abs(self._objective.scaling.coefficients(self._newton.untaken))
+
     def descend(self, budget: int) -> Iterator[Burst | Ending]:
         objective = self._objective
         for report in self._reports(budget):

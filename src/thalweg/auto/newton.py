@@ -34,6 +34,8 @@ class Newton:
         self.sample = self._steering.sample
         self.promise = np.inf
         """What the latest step was expected to gain."""
+        self.untaken: np.ndarray | None = None
+        """The step that was left when the descent ended, unless a blur hid more than that."""
 
     @property
     def name(self) -> str:
@@ -67,7 +69,10 @@ class Newton:
             proven = proof.holds(best.loss)
             if measure and not proven:
                 continue
+            if not polishes and proof.is_exact_fit(best.loss):  # digits of a loss near 0 come cheaply
+                polishes, spare = True, 3
             spare -= proven
+            self.untaken = step.direction if polishes or not self._objective.blur else None
             if not budget or proof.unbounded(best.loss, at_end=False) or headway.is_lost(point, step):
                 return
             if proven and _is_last(point, step, last_slope):

@@ -23,8 +23,10 @@ class Proof:
 
     def holds(self, loss: float, tol: float | None = None) -> bool:
         """Whether this loss is proven to be within the tolerance of the optimum."""
-        exact_fit = self.floor >= 0 and loss <= EXACT_FIT * self._baseline + self._objective.rounding()
-        return exact_fit or loss - self.floor <= (tol or self.tol) * self.floor
+        return self.is_exact_fit(loss) or loss - self.floor <= (tol or self.tol) * self.floor
+
+    def is_exact_fit(self, loss: float) -> bool:
+        return self.floor >= 0 and loss <= EXACT_FIT * self._baseline + self._objective.rounding()
 
     def learn(self, objective: LinearObjective, point: Point, step: Step) -> bool:
         """Raise the floor. True if only a fresh measure of the curvature stands in the way."""

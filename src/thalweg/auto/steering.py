@@ -60,7 +60,9 @@ class QuasiNewton:
         return "Newton" + (" with the curvature from a sample of the rows" if self.sample else "")
 
     def step(self, objective: LinearObjective, point: Point, measure: bool) -> Step:
-        if self._plans and self._steps * self._costs.one_pass > self._plans[0].cost:
+        faint = self._curvature is not None and self._curvature.faint.size > 0
+        let_down = self._plan.kind == "sketch" and (measure or faint)
+        if self._plans and (let_down or self._steps * self._costs.one_pass > self._plans[0].cost):
             self._adopt(objective, self._plans.pop(0))
             measure = True
         if measure or self._curvature is None or self._is_outdated(point):
@@ -119,17 +121,14 @@ class QuasiNewton:
     def _measure(self, objective: LinearObjective, point: Point) -> None:
         # Under a ridge, rows that are all but certain seldom add anything worth their cost. Having to
         # measure again and again suggests that they do.
-        faint = (
-            0.02 * 0.1 ** max(0, self._measures - 4) if self._costs.ridged and not self._costs.small else 0
-        )
+        faint = 0.02 * 0.1 ** max(0, self._measures - 4) * (self._costs.ridged and not self._costs.small)
         negligible = faint * self.of_intercepts.min() * objective.weight / objective.blocks.rows
         self._measures += 1
-        categories = self._costs.categories if self._plan.kind == "sketch" else []
         while True:
             sample = replace(self.sample, blur=objective.blur) if self.sample else objective
             try:
                 self._curvature = Curvature(
-                    objective, sample, self._plan, point.theta, negligible, categories
+                    objective, sample, self._plan, point.theta, negligible, self._costs
                 )
                 break
             except TooFewRows:

@@ -1,5 +1,6 @@
 """What `thalweg fit` says about a fit: for a person, as JSON, and as a table of coefficients."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -143,9 +144,11 @@ class Summary:
         shortened = len(names) > MOST_COEFFICIENTS
         coef = np.where((effect > 0) & (effect < 1e-13 * effect.max()), 0, coef)  # rounding, not an effect
         order = shown if shortened else self.data.encoder.in_table_order()
-        lines = [("(intercept)", intercept)] if self.data.options.fit_intercept else []
-        lines += [(names[at], coef[:, at]) for at in order]
-        rows = _on_the_point([[_short(name), *(f"{each + 0.0:.6g}" for each in row)] for name, row in lines])
+        errors = np.zeros(len(self.run.x)) if self.run.x_error is None else self.run.x_error
+        of_coef, of_intercept = errors[: model.coef.size].reshape(model.coef.shape), errors[model.coef.size :]
+        lines = [("(intercept)", intercept, of_intercept)] if self.data.options.fit_intercept else []
+        lines += [(names[at], coef[:, at], of_coef[:, at]) for at in order]
+        rows = _on_the_point([[_short(name), *map(_right_digits, *row)] for name, *row in lines])
         scale = {"log": "on the log scale", "logit": "log-odds"}.get(model.link)
         towards = f"{scale or 'the margin'} of {labels[1]!r}" if len(labels) == 2 else scale
         remarks = "; ".join(filter(None, [towards, "those that move the predictions most" * shortened]))
@@ -154,6 +157,13 @@ class Summary:
         say_table(head + rows, "<" + ">" * MOST_CLASSES)
         if hidden := model.coef.size - len(shown) * len(coef):
             say(f"  ... and {hidden:,} more; --coefficients FILE.csv writes them all")
+
+
+def _right_digits(value: float, error: float) -> str:
+    """Six digits, or as many as the error leaves right."""
+    if error > 0:
+        value = round(value, -math.ceil(math.log10(error)))
+    return f"{value + 0.0:.6g}"
 
 
 def _short(name: str, most: int = 50) -> str:

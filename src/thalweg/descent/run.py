@@ -93,6 +93,8 @@ class Run:
     names: Sequence[str] | None = None
     """A name for each entry of `x`, where there are any."""
     landscape: Landscape | None = None
+    x_error: np.ndarray | None = None
+    """For a model that converged, about how far each entry of `x` is from the optimum's."""
 
     @property
     def success(self) -> bool:

@@ -63,10 +63,17 @@ def fit_linear(
         if options.descent.rule is None:
             theta = theta if coefficients is None else objective.scaling.theta(coefficients)
             watched = options.descent.callback is not None
-            run = drive(LinearDescent(objective, options.descent.tol, theta, watched), options.descent)
+            descent = LinearDescent(objective, options.descent.tol, theta, watched)
+            run = drive(descent, options.descent)
+            errors = descent.errors()
         else:
             objective = replace(objective, scaling=for_rules(summary, options.fit_intercept, options.scale))
-            run = descend_by_rule(LinearTerrain(objective, options, coefficients), options.descent)
+            terrain = LinearTerrain(objective, options, coefficients)
+            run = descend_by_rule(terrain, options.descent)
+            errors = np.abs(objective.unflat(run.x) - terrain.best_coefficients()) if run.success else None
+    if run.success:
+        # With nothing better to go on: a loss that is right to six digits leaves about three in the rest.
+        run.x_error = 1e-3 * np.abs(run.x) if errors is None else objective.flat(errors)
     return finished(run, objective, alpha, plotted, names)
 
 

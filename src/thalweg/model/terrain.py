@@ -109,6 +109,10 @@ class LinearTerrain:
     def floor(self, theta: np.ndarray) -> float | None:
         return self._optimum[1].loss if self._is_worth_solving(theta) else None
 
+    def best_coefficients(self) -> np.ndarray:
+        objective = self._objective
+        return for_auto(objective.summary, objective.intercept).coefficients(self._optimum[1].theta)
+
     def scaling_advice(self) -> tuple[str, dict[str, object]] | None:
         summary = self._objective.summary
         live = summary.variance > 0
@@ -146,9 +150,8 @@ class LinearTerrain:
     @cached_property
     def _optimum(self) -> tuple[LinearDescent, Reached, Ending]:
         objective = self._objective
-        descent = LinearDescent(
-            replace(objective, scaling=for_auto(objective.summary, objective.intercept)), self._tol / 100
-        )
+        objective = replace(objective, scaling=for_auto(objective.summary, objective.intercept))
+        descent = LinearDescent(objective, self._tol / 100)
         return descent, *descent.solve()
 
     @cached_property
