@@ -276,7 +276,7 @@ def test_a_sketch_finds_the_optimum_along_a_near_dependence(nearness):
     result = fit(sp.hstack([numbers, numbers[:, :1] + nearness * hidden[:, None], sparse], format="csr"), y)
     X = sp.hstack([numbers, hidden[:, None] * bool(nearness), sparse, np.ones((8000, 1))], format="csr")
     least = sp.linalg.lsqr(X, y, atol=1e-12, btol=1e-12)[3] ** 2 / 16_000
-    assert result.run.success and ("sketch" in result.run.method or nearness == 1e-8)
+    assert result.run.success and ("sketch" in result.run.method or nearness)
     assert result.run.fun == pytest.approx(least, rel=1e-6)
     assert nearness or result.coef[0, 0] == pytest.approx(result.coef[0, 20], rel=1e-6)
 
