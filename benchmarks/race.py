@@ -11,6 +11,7 @@ import os
 import sys
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -74,16 +75,15 @@ def peers(problem):
             found[f"Ridge {solver}"] = lambda tol, solver=solver: sk.Ridge(
                 alpha * total, solver=solver, tol=tol, **long
             )
-    if not many and (narrow or l1):
+    if not many and (narrow or (l1 and not sp.issparse(problem.X))):
         family = {"logistic": "binomial", "squared": "normal"}.get(problem.loss, problem.loss)
         found["glum"] = lambda tol: glum.GeneralizedLinearRegressor(
             family=family, alpha=alpha, l1_ratio=float(l1), gradient_tol=tol
         )
     if problem.loss != "poisson":
-        kind = cyanure.Regression if problem.loss == "squared" else cyanure.Classifier
-        loss = "square" if problem.loss == "squared" else "multiclass-logistic" if many else "logistic"
+        loss = "multiclass-logistic" if many else "logistic"
+        kind = cyanure.Regression if problem.loss == "squared" else partial(cyanure.Classifier, loss=loss)
         found["cyanure"] = lambda tol: kind(
-            loss=loss,
             penalty="l1" if l1 else "l2",
             lambda_1=alpha,
             fit_intercept=True,

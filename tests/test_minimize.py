@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from scipy import optimize
 from scipy.optimize import rosen, rosen_der
+from threadpoolctl import threadpool_limits
 
 import thalweg as tw
 
@@ -244,7 +245,8 @@ def test_many_variables_with_a_saddle_among_them(size):
         slope, well = stiffness * (x[1:] - centre), x[0] ** 2 - 1
         return slope @ (x[1:] - centre) / 2 + well**2, np.r_[4 * x[0] * well, slope]
 
-    run = tw.minimize(f, np.zeros(size), jac=True)
+    with threadpool_limits(1):  # BLAS's threads would wait for the cores that other tests are on
+        run = tw.minimize(f, np.zeros(size), jac=True)
     assert run.success and np.abs(run.x - np.r_[np.sign(run.x[0]) or 1, centre]).max() < 1e-6
 
 

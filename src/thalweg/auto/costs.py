@@ -49,6 +49,7 @@ class Costs:
             + 20 * len(self._live) * self._outputs
             + 5e4
         )
+        self.tiny = self.one_pass < UNNOTICED / 3 and not blocks.costly
         self.small = self.one_pass < UNNOTICED and not blocks.costly
 
     @cached_property

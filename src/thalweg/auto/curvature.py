@@ -71,6 +71,11 @@ class Curvature:
             solution -= (solution @ np.full(solution.shape[1], 1 / solution.shape[1]))[:, None]
         return solution
 
+    def rounding(self, step: np.ndarray) -> float:
+        """In the curvature along a step. It is infinite where the step itself may lack digits."""
+        ((chosen, inverse),) = self._parts
+        return 1e-14 * float(np.abs(step.ravel()[chosen]) @ inverse.size) ** 2 if inverse.is_firm else np.inf
+
     def idle_part(self, theta: np.ndarray) -> np.ndarray | None:
         """What to take off `theta` to get the least norm with the same predictions, if anything."""
         if not any(inverse.null.size for _, inverse in self._parts):

@@ -35,17 +35,17 @@ class Exact:
 
     def __init__(self, arrow: Arrow, rows: WayBack, doubtful: float = DOUBTFUL) -> None:
         self._head = head = arrow.products.shape[1]
-        self._size = np.sqrt(np.where(arrow.diagonal > 0, arrow.diagonal, 1))
+        self.size = np.sqrt(np.where(arrow.diagonal > 0, arrow.diagonal, 1))
         reduced, cross = arrow.products[:head], arrow.products[head:]
-        self._tail = self._size[head:] ** -2
+        self._tail = self.size[head:] ** -2
         self._lean = cross * self._tail[:, None]
         if len(cross):
             reduced = reduced - cross.T @ self._lean
-        reduced = reduced / self._size[:head] / self._size[:head, None]
+        reduced = reduced / self.size[:head] / self.size[:head, None]
         factor, pivots, rank, _ = lapack.dpstrf(reduced.T, tol=doubtful, lower=True, overwrite_a=True)
         rank *= bool(factor[0, 0] ** 2 > doubtful)  # LAPACK takes the first pivot whatever its size
         self._factor, self._kept = np.asfortranarray(factor[:rank, :rank]), pivots[:rank] - 1
-        self.flat = self.null = np.empty((len(self._size), 0))
+        self.flat = self.null = np.empty((len(self.size), 0))
         if rank < head:
             doubts = np.zeros((head, head - rank))
             doubts[pivots[rank:] - 1] = np.eye(head - rank)
@@ -53,8 +53,13 @@ class Exact:
                 doubts[self._kept] = -lapack.dtrtrs(
                     self._factor, factor[rank:, :rank].T, lower=True, trans=1
                 )[0]
-            doubts /= self._size[:head, None]
+            doubts /= self.size[:head, None]
             self._settle(np.vstack([doubts, -self._lean @ doubts]), rows)
+
+    @property
+    def is_firm(self) -> bool:
+        """Whether one solve gives all but the last few digits."""
+        return not self.flat.size and bool(self._factor.diagonal().min(initial=1) > 1e-3)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         """For one or several gradients, as columns."""
@@ -62,7 +67,7 @@ class Exact:
         solution = np.zeros(gradient.shape)
         reduced = gradient[:head] - self._lean.T @ gradient[head:] if len(self._tail) else gradient
         if len(kept):
-            size = self._size[kept, None]
+            size = self.size[kept, None]
             solution[kept] = lapack.dpotrs(self._factor, reduced[kept] / size, lower=True)[0] / size
         if len(self._tail):
             solution[head:] = gradient[head:] * self._tail[:, None] - self._lean @ solution[:head]
@@ -72,8 +77,8 @@ class Exact:
 
     def _settle(self, doubts: np.ndarray, rows: WayBack) -> None:
         """Sort the doubtful directions into `flat`, which have unit curvature, and `null`."""
-        doubts = doubts / np.linalg.norm(doubts * self._size[:, None], axis=0)
-        noise = (self._size * np.maximum(DEPENDENT, rows.rounding))[:, None]
+        doubts = doubts / np.linalg.norm(doubts * self.size[:, None], axis=0)
+        noise = (self.size * np.maximum(DEPENDENT, rows.rounding))[:, None]
         for _ in range(12):
             product = rows.times(doubts)
             curvature, turn = np.linalg.eigh(doubts.T @ product)

@@ -19,6 +19,7 @@ from thalweg.objectives.linear import LinearObjective, Point
 
 class WorkingSet:
     name = "Newton on a working set of columns"
+    patience = 0
 
     def __init__(self, objective: LinearObjective, costs: Costs) -> None:
         self._costs = costs
@@ -99,7 +100,7 @@ class WorkingSet:
             self._hessian = softmax_hessian(rows, theta, chosen)
         elif objective.outputs == 1:
             known = objective.kind.quadratic and rows.weight / objective.weight == self._share
-            self._hessian = self._extended(rows, theta, chosen, self._chosen[: None if known else 0])
+            chosen, self._hessian = self._extended(rows, theta, chosen, self._chosen[: None if known else 0])
         else:
             at = output * plan.layout.head + np.searchsorted(plan.layout.columns, column)
             self._hessian = block_diag(*(arrow.products for arrow in arrows(rows, theta, plan.layout)))[
@@ -107,23 +108,22 @@ class WorkingSet:
             ]
         self._chosen, self._at, self._share = chosen, theta, rows.weight / objective.weight
         if objective.intercept:
-            self.of_intercepts = self._hessian.diagonal()[-objective.outputs :]
+            self.of_intercepts = self._hessian.diagonal()[chosen >= theta.size - objective.outputs]
 
     def _extended(
         self, rows: LinearObjective, theta: np.ndarray, chosen: np.ndarray, known: np.ndarray
-    ) -> np.ndarray:
-        """The Hessian on `chosen`, where the entries among the `known` columns are as they were."""
-        is_old = np.isin(chosen, known, assume_unique=True)
-        old, new = np.flatnonzero(is_old), np.flatnonzero(~is_old)
-        hessian = np.empty((len(chosen),) * 2)
-        if len(old):
-            before = np.searchsorted(known, chosen[old])
-            hessian[np.ix_(old, old)] = self._hessian[before][:, before]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`chosen` with the new columns last, and its Hessian. Entries among `known` are as they were."""
+        kept = np.isin(known, chosen, assume_unique=True)
+        new = np.setdiff1d(chosen, known, assume_unique=True)
+        hessian, old = np.empty((len(chosen),) * 2), len(chosen) - len(new)
+        if old:
+            hessian[:old, :old] = self._hessian.compress(kept, axis=0).compress(kept, axis=1)
         if len(new):
-            products = arrows(rows, theta, self._costs.layout(chosen[new], chosen[old]))[0].products
-            products = products[np.argsort(np.append(new, old))]
-            hessian[:, new], hessian[new] = products, products.T
-        return hessian
+            products = arrows(rows, theta, self._costs.layout(new, known[kept]))[0].products
+            hessian[old:, old:], hessian[:old, old:] = np.split(products, [len(new)])
+            hessian[old:, :old] = products[len(new) :].T
+        return np.append(known[kept], new), hessian
 
     def _within_signs(self, objective: LinearObjective, point: Point, measure: bool) -> Step:
         self.name = "L-BFGS within the coefficients' signs"

@@ -61,12 +61,18 @@ class Newton:
     def steps(self, point: Point, proof: Proof, budget: int, polishes: bool) -> Iterator[Point]:
         """The best point after each step, until `proof` settles the matter or no step gains."""
         best, measure, spare, last_slope = point, False, POLISHING_STEPS * polishes, -np.inf
-        headway = _Headway()
+        headway, waited = _Headway(), 0
         while True:
             step = self._steering.step(self._objective, point, measure)
             fresh, self.promise = measure or step.measured_at is point.theta, abs(step.slope) / 2
+            if budget and step.rounding < 1e-4 * proof.tol * (landed := point.loss + step.slope / 2):
+                proof.floor, self.untaken = landed - step.rounding, np.zeros(point.theta.shape)
+                yield point._replace(theta=point.theta + step.direction, loss=landed, value=landed)
+                return
             measure = proof.learn(self._objective, point, step) and not fresh
             proven = proof.holds(best.loss)
+            waited += measure
+            measure &= waited > self._steering.patience or bool(self._objective.blur)
             if measure and not proven:
                 continue
             if not polishes and proof.is_exact_fit(best.loss):  # digits of a loss near 0 come cheaply

@@ -22,6 +22,8 @@ class Step(NamedTuple):
     """Where the curvature was measured, or None if it is only sketched."""
     of_intercepts: np.ndarray
     """The curvature in each intercept."""
+    rounding: float = np.inf
+    """Finite where the step lands on the optimum of a quadratic: the most that `slope` may be off."""
 
 
 class Steering(Protocol):
@@ -30,6 +32,10 @@ class Steering(Protocol):
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def patience(self) -> int:
+        """How many steps to give the duality gap, before the curvature is measured for a proof."""
 
     def step(self, objective: LinearObjective, point: Point, measure: bool) -> Step:
         """Where to go from `point`. With `measure`, the curvature is measured there afresh."""
@@ -59,10 +65,16 @@ class QuasiNewton:
             return "L-BFGS on each class's curvature"
         return "Newton" + (" with the curvature from a sample of the rows" if self.sample else "")
 
+    @property
+    def patience(self) -> int:
+        return min(4, round(self._plan.cost / self._costs.one_pass)) if self._costs.ridged else 0
+
     def step(self, objective: LinearObjective, point: Point, measure: bool) -> Step:
         faint = self._curvature is not None and self._curvature.faint.size > 0
         let_down = self._plan.kind == "sketch" and (measure or faint)
-        if self._plans and (let_down or self._steps * self._costs.one_pass > self._plans[0].cost):
+        # Near the end, a better curvature has fewer steps left in which to pay for itself.
+        spent = self._steps * self._costs.one_pass / (2 if -self._slope < 1e-4 * point.value else 1)
+        if self._plans and (let_down or spent > self._plans[0].cost):
             self._adopt(objective, self._plans.pop(0))
             measure = True
         if measure or self._curvature is None or self._is_outdated(point):
@@ -116,7 +128,9 @@ class QuasiNewton:
             return Step(direction, slope, 1e6, None, curvature.of_intercepts)
         newton = float(np.vdot(curvature.solve(point.gradient), point.gradient)) if self._secants else -slope
         doubt = max(1, newton / -slope if slope else 1) / curvature.share
-        return Step(direction, slope, doubt, curvature.theta, curvature.of_intercepts)
+        lands = self._constant and self.sample is None and not self._secants and not self._costs.tiny
+        rounding = curvature.rounding(direction) if lands else np.inf
+        return Step(direction, slope, doubt, curvature.theta, curvature.of_intercepts, rounding)
 
     def _measure(self, objective: LinearObjective, point: Point) -> None:
         # Under a ridge, rows that are all but certain seldom add anything worth their cost. Having to

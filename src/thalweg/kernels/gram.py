@@ -9,7 +9,7 @@ from typing import Any
 from numpy import uint64
 
 from thalweg.kernels.compiler import kernel
-from thalweg.kernels.storage import entry, span
+from thalweg.kernels.storage import entry, opaque, span
 
 
 @kernel
@@ -27,6 +27,17 @@ def expand(rows: Any, picked: Any, factor: Any, shift: Any, place: Any, dense: A
             dense[n, uint64(place[column] if (place[column] >= 0) & (value != 0) else spare)] = (
                 factor[n] * value
             )
+
+
+@kernel
+def gather(rows: Any, picked: Any, factor: Any, shift: Any, place: Any, columns: Any, dense: Any) -> None:
+    """The same as `expand`, for an array: there the chosen `columns` are found without a look at the rest."""
+    for n in range(uint64(picked.size)):
+        i = uint64(picked[n])
+        for column in columns:
+            k = uint64(opaque(column))
+            dense[n, uint64(place[k])] = factor[n] * entry(rows, i, k, shift)[1]
+        dense[n, place[-1]] = factor[n]
 
 
 @kernel

@@ -117,12 +117,15 @@ def _fused(
     An empty `gradient` or `curvature` is not wanted.
     """
     rows, count, run = block.rows, uint64(block.target.size), uint64(terms.shape[1])
+    is_level = True  # as at the start of every descent
+    for j in range(weights.size - 1):
+        is_level &= weights[j] == 0
     for start in range(uint64(0), count, run):
         end = min(start + run, count)
         for i in range(start, end):
             z = 0.0
             if weight_of(block, i):
-                z = dot(rows, i, weights, shift) + weights[-1] + offset_of(block, i)
+                z = (0.0 if is_level else dot(rows, i, weights, shift)) + weights[-1] + offset_of(block, i)
             terms[0, i - start] = z
         run_terms(loss, block.target[start:end], block.weight[start:end], terms, sums)
         for i in range(start, end if curvature.size else start):

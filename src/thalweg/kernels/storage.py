@@ -101,7 +101,7 @@ def prefetch(typing: Any, array: Any, position: Any) -> Any:
 
 
 @intrinsic
-def _opaque(typing: Any, index: Any) -> Any:
+def opaque(typing: Any, index: Any) -> Any:
     """The index itself. It keeps the compiler from vector gathers, which are slower on short rows."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -165,7 +165,7 @@ class _Csr(_Layout):
         return uint64(rows.starts[i]), uint64(rows.starts[i + uint64(1)])
 
     def entry(rows: Any, i: Any, k: Any, shift: Any) -> Any:
-        column = uint64(_opaque(rows.columns[k]))
+        column = uint64(opaque(rows.columns[k]))
         return column, np.float64(rows.values[k]) - (shift[column] if shift.size else 0.0)
 
     def fetch(rows: Any, i: Any, skipped: Any) -> None:
@@ -193,7 +193,7 @@ class _Coded(_Layout):
     def dot(rows: Any, i: Any, weights: Any, shift: Any) -> Any:
         total = dot(rows.numbers, i, weights, shift)
         for k in range(uint64(rows.codes.shape[1])):
-            code = _opaque(rows.codes[i, k])
+            code = opaque(rows.codes[i, k])
             if code >= 0:
                 total += weights[uint64(code)]
         return total
@@ -201,7 +201,7 @@ class _Coded(_Layout):
     def add_row(rows: Any, i: Any, amount: Any, totals: Any, shift: Any) -> None:
         add_row(rows.numbers, i, amount, totals, shift)
         for k in range(uint64(rows.codes.shape[1])):
-            code = _opaque(rows.codes[i, k])
+            code = opaque(rows.codes[i, k])
             if code >= 0:
                 totals[uint64(code)] += amount
 

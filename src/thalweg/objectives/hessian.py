@@ -9,7 +9,7 @@ from thalweg.blocks.rows import Block
 from thalweg.blocks.source import sample_of
 from thalweg.kernels import passes
 from thalweg.kernels.columns import mark_neighbours, squared_lengths
-from thalweg.kernels.gram import add_pairs, expand
+from thalweg.kernels.gram import add_pairs, expand, gather
 from thalweg.kernels.storage import NOTHING, TILE_ENTRIES, frozen, tiles
 from thalweg.kernels.terms import LossCode
 from thalweg.objectives.linear import LinearObjective
@@ -97,8 +97,10 @@ def _arrows(block: Block, at: _At, place: np.ndarray, layout: Layout, negligible
                 add_pairs(tile.rows, factor, at.shift, place, products[output], diagonals[output], *scratch)
                 continue
             for _, dense in _expanded(tile.rows, factor, at.shift, place, size):
-                products[output] += dense.T @ dense[:, :head]
-                diagonals[output, head:] += np.einsum("ij,ij->j", dense[:, head:], dense[:, head:])
+                products[output, :head] += dense[:, :head].T @ dense[:, :head]
+                if head < size:
+                    products[output, head:] += dense[:, head:].T @ dense[:, :head]
+                    diagonals[output, head:] += np.einsum("ij,ij->j", dense[:, head:], dense[:, head:])
     if layout.by_pairs:
         for square in products[:, :head]:
             diagonal = square.diagonal().copy()
@@ -239,13 +241,13 @@ def _places(objective: LinearObjective, columns: np.ndarray) -> np.ndarray:
 def _expanded(rows: Any, factor: np.ndarray, shift: np.ndarray, place: np.ndarray, size: int) -> Any:
     """The rows that count, times the root of their factor, as dense arrays that fit in cache."""
     counted = np.flatnonzero(factor)
-    if isinstance(rows, np.ndarray) and 3 * size < rows.shape[1]:  # spare the kernel a look at every column
-        kept = np.flatnonzero(place[:-1] >= 0)
-        rows, place = frozen(rows.take(kept, axis=1)), place[np.append(kept, -1)]
-        shift = frozen(shift[kept]) if shift.size else shift
+    columns = np.flatnonzero(place[:-1] >= 0)
     step = max(TILE_ENTRIES // size, min(1024, (1 << 22) // size), 1)
     dense = np.empty((min(step, len(counted)), size + 1))
     for first in range(0, len(counted), step):
         picked = counted[first : first + step]
-        expand(rows, picked, np.sqrt(factor[picked]), shift, place, dense)
+        if isinstance(rows, np.ndarray):
+            gather(rows, picked, np.sqrt(factor[picked]), shift, place, columns, dense)
+        else:
+            expand(rows, picked, np.sqrt(factor[picked]), shift, place, dense)
         yield picked, dense[: len(picked), :size]

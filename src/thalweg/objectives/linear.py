@@ -202,15 +202,15 @@ class LinearObjective:
 
     def flat(self, coefficients: np.ndarray) -> np.ndarray:
         """Coefficients as a Run's `x`: each output's in turn, then the intercepts if they are fitted."""
-        parts = [*np.moveaxis(coefficients[:-1], (0, -1), (-1, 0)), *coefficients[-1:][: self.intercept]]
-        return np.concatenate(parts, axis=-1)
+        by_output = coefficients[:-1].swapaxes(0, -1)  # with several points, they are the middle axis
+        return np.concatenate([*by_output, coefficients[-1]] if self.intercept else by_output, axis=-1)
 
     def unflat(self, x: np.ndarray) -> np.ndarray:
         """The inverse of `flat`."""
         width, points = self.blocks.width, x.shape[:-1]
         coefficients = np.zeros((width + 1, *points, self.outputs))
-        coefficients[:-1] = np.moveaxis(
-            x[..., : self.outputs * width].reshape(*points, self.outputs, width), -1, 0
+        coefficients[:-1] = (
+            x[..., : self.outputs * width].reshape(*points, self.outputs, width).transpose(-1, *range(x.ndim))
         )
         if self.intercept:
             coefficients[-1] = x[..., -self.outputs :]

@@ -88,7 +88,7 @@ class Summary:
         """A factor on `unit` for columns that mostly rest and otherwise vary, as words' weights do.
 
         A rare word says more than a common one, so among these the rare get a weaker ridge and the common
-        a stronger, while a typical row's freedom stays the same. Rare levels of a category gain nothing by it.
+        a stronger, while a typical row's freedom stays the same. Rare levels of a category gain nothing.
         """
         off, least = np.minimum(*self._off_extremes), self.lightest / self.weight
         wordlike = (off < 0.5 - 1e-9) & (np.add(*self._off_extremes) > 1 + max(least / 2, 1e-12))
