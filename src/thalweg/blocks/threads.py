@@ -63,7 +63,7 @@ def _pool() -> ThreadPoolExecutor:
 def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 class _SerialBlas:
@@ -82,7 +82,9 @@ class _SerialBlas:
     def __call__(self) -> Iterator[None]:
         with self._lock:
             if not self._users:
-                self._limit = _blas().limit(limits=1)
+                self._before = [library.get_num_threads() for library in _blas()]
+                for library in _blas():
+                    library.set_num_threads(1)
             self._users += 1
         try:
             yield
@@ -90,7 +92,8 @@ class _SerialBlas:
             with self._lock:
                 self._users -= 1
                 if not self._users:
-                    self._limit.restore_original_limits()
+                    for library, count in zip(_blas(), self._before, strict=True):
+                        library.set_num_threads(count)
 
 
 serial_blas = _SerialBlas()

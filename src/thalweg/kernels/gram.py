@@ -32,10 +32,15 @@ def expand(rows: Any, picked: Any, factor: Any, shift: Any, place: Any, dense: A
 @kernel
 def gather(rows: Any, picked: Any, factor: Any, shift: Any, place: Any, columns: Any, dense: Any) -> None:
     """The same as `expand`, for an array: there the chosen `columns` are found without a look at the rest."""
+    in_place = uint64(0)  # the first columns often stay where they are, and then move many at a time
+    while in_place < columns.size and place[in_place] == in_place:
+        in_place += uint64(1)
     for n in range(uint64(picked.size)):
         i = uint64(picked[n])
-        for column in columns:
-            k = uint64(opaque(column))
+        for k in range(in_place):
+            dense[n, k] = factor[n] * entry(rows, i, k, shift)[1]
+        for later in range(in_place, uint64(columns.size)):
+            k = uint64(opaque(columns[later]))
             dense[n, uint64(place[k])] = factor[n] * entry(rows, i, k, shift)[1]
         dense[n, place[-1]] = factor[n]
 

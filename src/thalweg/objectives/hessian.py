@@ -89,7 +89,7 @@ def _arrows(block: Block, at: _At, place: np.ndarray, layout: Layout, negligible
         return sums[0, ..., None].copy(), sums[1].copy()
     scratch = np.empty(head + 1, np.int32), np.empty(head + 1)
     seen = sample_of(block, 1 / layout.every)[0] if layout.every > 1 else block
-    for tile in tiles(seen, 1 << 13):
+    for tile in tiles(seen, max(1 << 13, (1 << 15) // outputs)):
         curvature = at.own_curvatures(tile) * (len(block.target) / len(seen.target))
         curvature[curvature < negligible] = 0
         for output, factor in enumerate(np.ascontiguousarray(curvature.T)):
@@ -242,7 +242,7 @@ def _expanded(rows: Any, factor: np.ndarray, shift: np.ndarray, place: np.ndarra
     """The rows that count, times the root of their factor, as dense arrays that fit in cache."""
     counted = np.flatnonzero(factor)
     columns = np.flatnonzero(place[:-1] >= 0)
-    step = max(TILE_ENTRIES // size, min(1024, (1 << 22) // size), 1)
+    step = max(TILE_ENTRIES // 2 // size, min(1024, (1 << 22) // size), 1)
     dense = np.empty((min(step, len(counted)), size + 1))
     for first in range(0, len(counted), step):
         picked = counted[first : first + step]
