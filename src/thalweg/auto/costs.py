@@ -72,10 +72,10 @@ class Costs:
         if not (isinstance(blocks, InMemory) and is_readable(blocks.block.rows)) or objective.penalty.l1.size:
             return False
         if objective.kind.cornered:
-            stiffest = 1000 if self._needs_cheaper_plan(self._plans) else 20
-            return not self.small and objective.stiffness() * curvature < stiffest
+            stiffest = 1000 if self._needs_cheaper_plan(self._plans) else 5
+            return not self.small and objective.stiffness * curvature < stiffest
         sparse = 4 * self._per_row < blocks.width and blocks.stored < 60 * blocks.width
-        return sparse and objective.stiffness() * curvature < 1.5 and self._needs_cheaper_plan(self._plans)
+        return sparse and objective.stiffness * curvature < 1.5 and self._needs_cheaper_plan(self._plans)
 
     def steps_before_span(self) -> int | None:
         """How many steps to try before the problem is cut down to the span of the rows; None for never."""

@@ -25,10 +25,10 @@ class DualAscent:
         self._objective, self._watched, self._miss = objective, watched, objective.typical_miss(baseline)
         self._block = objective.blocks.block
         (self._tile,) = tiles(self._block)
-        self._state = np.column_stack([objective.level(), objective.give() / objective.weight])
+        self._state = np.column_stack([objective.level(), objective.give / objective.weight])
         self._weights, self._give = self._state[:, :-1], self._state[:, -1]
         # The intercept has no ridge, so it gets one round where it stood when the pass began.
-        slack = objective.stiffness() / 10 + 0.02 / objective.typical_curvature(baseline)
+        slack = objective.stiffness / 10 + 0.02 / objective.typical_curvature(baseline)
         self._give[-1] = objective.intercept * slack * objective.summary.rows / objective.weight
         rows = objective.blocks.rows
         self._lines = Lines(np.zeros((rows, objective.outputs)), np.zeros(rows), np.zeros(rows))

@@ -32,7 +32,7 @@ class Span:
         self._objective, self._block = objective, block
         self._rows = block.rows if isinstance(block.rows, np.ndarray) else densify(block.rows)
         self._mean = objective.summary.mean * objective.intercept
-        self._root = np.sqrt(objective.give()[:-1])
+        self._root = np.sqrt(objective.give[:-1])
         self._chunks = chunks = range(0, objective.blocks.width, CHUNK)
         shares = [chunks[first::threads] for first in range(threads)]
         self._products = np.asarray(sum(in_threads(self._products_of, shares)))
@@ -95,7 +95,7 @@ class WithinSpan:
     def __init__(self, objective: LinearObjective, baseline: float, patience: int, solve: Solver) -> None:
         """`solve` gives an objective's optimum and a floor. `patience` is the steps to try other ways."""
         self._objective, self.patience, self._solve = objective, patience, solve
-        self._firm = objective.stiffness() * objective.typical_curvature(baseline) < FIRM
+        self._firm = objective.stiffness * objective.typical_curvature(baseline) < FIRM
 
     def attempts(self, budget: int, tol: float) -> Iterator[tuple[int, np.ndarray, float]]:
         objective, span = self._objective, Span(self._objective)

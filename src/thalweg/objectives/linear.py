@@ -134,6 +134,7 @@ class LinearObjective:
             return 1 / miss
         return min(1.0, 2 * self.shape / miss) if self.kind.setting == "delta" else 1.0
 
+    @cached_property
     def give(self) -> np.ndarray:
         """How far the ridge lets each coefficient move for a unit of pull; or the least norm's ratios."""
         factor, ridge = self.scaling.factor, self.user_penalty.ridge
@@ -143,11 +144,12 @@ class LinearObjective:
             else factor**2
         )
 
+    @cached_property
     def stiffness(self) -> float:
         """How far the ridge lets a typical row move its own prediction, for a unit of slope."""
         if not self.user_penalty.ridge.size:
             return np.inf
-        return float(self.mean_squares() @ self.give()[:-1]) / self.summary.rows
+        return float(self.mean_squares() @ self.give[:-1]) / self.summary.rows
 
     def mean_squares(self) -> np.ndarray:
         """Of each column, less its centre."""
