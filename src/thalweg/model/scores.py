@@ -36,7 +36,7 @@ class Ranks:
     def in_order(self) -> tuple[np.ndarray, np.ndarray]:
         """The sorted values, and the weight before each of them and after the last."""
         values, weights = map(np.concatenate, zip(*self.pieces, strict=True))
-        order = np.argsort(values)
+        order = np.argsort(values, kind="stable")  # it merges the pieces, which are each in order
         return values[order], np.concatenate([[0], np.cumsum(weights[order])])
 
 
@@ -120,7 +120,10 @@ def _mean(values: np.ndarray, weight: np.ndarray | None) -> float:
 
 def _ranks(z: np.ndarray, weight: np.ndarray | None, chosen: np.ndarray) -> Ranks:
     values = z.compress(chosen)
-    return Ranks([(values, np.ones(len(values)) if weight is None else weight.compress(chosen))])
+    if weight is None:
+        return Ranks([(np.sort(values), np.ones(len(values)))])
+    order = np.argsort(values)
+    return Ranks([(values[order], weight.compress(chosen)[order])])
 
 
 def _area_under_curve(first: Ranks, second: Ranks) -> float:

@@ -70,7 +70,8 @@ class Delimited:
 
     def _only_rows(self, text: str) -> str:
         """A piece without repeats of the header, and with one separator between cells. No line moves."""
-        if self._repeat and self._repeat in text:  # as in files joined by `cat`
+        # A header repeats in files joined by `cat`. One missing character rules that out much sooner.
+        if self._repeat and all(map(text.__contains__, self._repeat[:32])) and self._repeat in text:
             text, count = re.subn(f"(?m)^\ufeff?{re.escape(self._repeat)}$", "", text)
             if count:
                 self._note("skipped repeats of the header")

@@ -45,6 +45,8 @@ class Different:
 
     def add(self, values: np.ndarray) -> None:
         if not self.crowded:
+            if len(self.values) <= 8:  # as with classes: a few comparisons are quicker than a sort
+                values = values[~np.isin(values, self.values)]
             self.values = np.union1d(self.values, values[~np.isnan(values)])
             self.crowded = len(self.values) > MOST_LEVELS
 
