@@ -11,6 +11,7 @@ import sys
 from common import Ratios, best_time
 from problems import dense, text
 from sklearn.linear_model import SGDClassifier
+from sklearn.metrics import log_loss
 
 import thalweg as tw
 
@@ -35,8 +36,8 @@ def compare(name, problem, rate, methods, tables):
             model.set_params(learning_rate="auto")  # Adam has no exact catch-up, which a given rate asks for
         model.fit(X[:5000], y[:5000])
         ours, _ = best_time(lambda model=model: model.fit(X, y), 3)
-        losses = (problem.objective(each.coef_, each.intercept_) for each in (model, peer))
-        note = "loss {:.5f}, against {:.5f}".format(*losses)
+        losses = (log_loss(y, each.predict_proba(X)) for each in (model, peer))
+        note = "log-loss {:.5f}, against {:.5f}".format(*losses)
         tables[method != "sgd"].append((f"{method}, {name}", ours, "SGDClassifier", theirs, note))
 
 

@@ -13,6 +13,7 @@ from numpy import uint64
 
 from thalweg.kernels.compiler import OPTIONS, inner, kernel
 from thalweg.kernels.coordinates import soft_threshold
+from thalweg.kernels.losses import exp, log
 from thalweg.kernels.storage import STRETCH, entry, fetch, locate, offset_of, prefetch, span, tally, weight_of
 from thalweg.kernels.terms import row_terms, terms
 
@@ -237,7 +238,7 @@ def _move(
         state.theta[output, j] = soft_threshold(state.theta[output, j], threshold)
 
 
-@register_jitable(**OPTIONS)
+@inner
 def _catch_up(rule: Any, idle: int, columns: Any, state: Any, j: Any, now: float, rate: float) -> None:
     missed, state.clock[j] = now - state.clock[j], now
     if missed == 0:
@@ -260,6 +261,10 @@ def _coast(rule: Any, theta: float, velocity: float, ridge: float, rate: float, 
     a, c, _ = rule.step(ridge, 0.0, 0.0, rate, 0)
     b, d, _ = rule.step(ridge * rule.lookahead(), 1.0, 0.0, rate, 0)
     a, decay, kept = 1 + a, rule.step(0.0, 0.0, 1.0, rate, 0)[2], 1.0
+    if ridge == 0 and d > 0 and decay > 0:  # nothing feeds back on the velocity, so the sum is geometric
+        faded = exp(steps * log(d))
+        coasted = (1 - faded) / (1 - d) if d < 1 else float(steps)
+        return theta + b * coasted * velocity, faded * velocity, exp(steps * log(decay))
     while steps:
         if steps & 1:
             theta, velocity, kept = a * theta + b * velocity, c * theta + d * velocity, kept * decay
