@@ -30,7 +30,7 @@ def connect(address: str, n_jobs: int | None = None) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("a cluster needs Dask: install thalweg[dask]") from None
+        raise InputError('a cluster needs Dask: pip install "dask[array,dataframe,distributed]"') from None
     logging.getLogger("asyncio").setLevel(
         logging.CRITICAL
     )  # it complains of each wait that Ctrl-C cuts short
