@@ -200,3 +200,10 @@ def test_a_cusp_or_a_pole_in_one_variable_hides_no_slope_in_another():
     run = tw.minimize("sqrt(max(x*y, 0)) + x^2 + y^2", {"x": 0, "y": 2}, bounds=[(-2, 2)] * 2)
     assert run.fun < 1e-6
     assert tw.minimize(lambda v: (v[0] + 3) ** 2 + max(v[0] / v[1], 0) + v[1] ** 2, [-1, 0]).fun < 1e-3
+
+
+@pytest.mark.parametrize("size", [1e-18, 1e-25, -6.6e-34, 1e-60])
+@pytest.mark.parametrize("others", [0, 2])
+def test_a_minimum_far_below_the_start_is_not_taken_for_zero(size, others):
+    run = tw.minimize(lambda x: (x[0] / size - 1) ** 2 + ((x[1:] - 2) ** 2).sum(), np.ones(1 + others))
+    assert run.success and run.x == pytest.approx([size, *[2] * others], rel=1e-5, abs=0), run.message

@@ -12,7 +12,7 @@ from thalweg.auto.functions.gradient_check import gradient_fault
 from thalweg.auto.functions.kinks import is_pole, orders_of_rise
 from thalweg.auto.functions.line_search import search
 from thalweg.auto.functions.probes import Ray
-from thalweg.auto.functions.scales import zoom_by_size, zoom_in
+from thalweg.auto.functions.scales import lower_beside_zero, zoom_by_size, zoom_in
 from thalweg.descent.run import Verdict
 from thalweg.objectives.function import Function, Point
 
@@ -38,8 +38,10 @@ class Inspector:
         finding = self._examine(at, diagonal, effort)
         if self._looks_far and finding.verdict not in (None, Verdict.CONVERGED):
             self._looks_far = False
-            return self._examine(at, diagonal, effort)
-        return finding
+            finding = self._examine(at, diagonal, effort)
+        by_differences = finding.verdict is not None and self.function.differences is not None
+        lower = lower_beside_zero(self.function, finding.at) if by_differences else None
+        return Finding(lower) if lower else finding
 
     def _examine(self, at: Point, diagonal: np.ndarray | None, effort: int) -> Finding:
         function = self.function

@@ -97,6 +97,24 @@ def zoom_in(function: Function, at: Point, is_wild: bool) -> bool:
     return sum(_zoom_on_offset(function, at, index) for index in indices) > 0
 
 
+def lower_beside_zero(function: Function, at: Point) -> Point | None:
+    """A lower point so near a variable's zero that differences step over it. The scale is shrunk to suit."""
+    box, clear = function.box, 1000 * function.precision * abs(at.f)
+    for index in np.flatnonzero(at.x == 0)[: MOST_DENSE if at.f else 0]:
+        lowest, best = at.f - clear, None
+        for size in box.span(at.x)[index] * 10.0 ** -np.arange(16, 150):
+            pair = [box.clip(at.x + sign * size * box.axis(index)) for sign in (1, -1)]
+            values = np.nan_to_num([function.value(x) for x in pair], nan=np.inf)
+            if values.min() < lowest:
+                lowest, best = values.min(), pair[values.argmin()]
+            elif best is not None or abs(values.min() - at.f) <= clear:
+                break
+        if best is not None:
+            box.shrink(box.axis(index) > 0, np.abs(best[[index]]))
+            return function.point(best)
+    return None
+
+
 def _zoom_on_small(function: Function, at: Point, share: float) -> bool:
     """For variables that belong far below their start, such as nanoseconds that started at 1."""
     box, clear = function.box, 1000 * function.noise(at.f)
