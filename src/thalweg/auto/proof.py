@@ -47,7 +47,10 @@ class Proof:
                 if fades and self._escapes >= 3 and gap < 1e-10 * point.value:
                     self.floor = max(self.floor, lowest - 10 * gap)
                 return measured_at is not None and measured_at is not point.theta
-            if measured_at is not None and objective.move_bound(point.theta - measured_at) > reach / 2:
+            if (
+                measured_at is not None
+                and objective.largest_move(point.theta - measured_at, reach / 2) > reach / 2
+            ):
                 return True
         self.floor = max(self.floor, lowest - gap)
         return False
