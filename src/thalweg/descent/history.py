@@ -7,6 +7,7 @@ import numpy as np
 MOST_RECORDS = 1 << 18
 MOST_NUMBERS = 1 << 22
 FEWEST_RECORDS = 8
+EVERY_UPDATE_WORK = 1e8  # what the losses of single updates may cost in all
 
 
 class History(NamedTuple):

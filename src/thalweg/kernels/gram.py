@@ -37,8 +37,8 @@ def gather(rows: Any, picked: Any, factor: Any, shift: Any, place: Any, columns:
         in_place += uint64(1)
     for n in range(uint64(picked.size)):
         i = uint64(picked[n])
-        for k in range(in_place):
-            dense[n, k] = factor[n] * entry(rows, i, k, shift)[1]
+        for early in range(in_place):
+            dense[n, early] = factor[n] * entry(rows, i, early, shift)[1]
         for later in range(in_place, uint64(columns.size)):
             k = uint64(opaque(columns[later]))
             dense[n, uint64(place[k])] = factor[n] * entry(rows, i, k, shift)[1]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thalweg.descent.history import History
+from thalweg.descent.history import EVERY_UPDATE_WORK, History
 from thalweg.descent.rules import RULES
 from thalweg.descent.settings import Settings
 from thalweg.descent.terrain import Leg, Walker
@@ -12,7 +12,6 @@ from thalweg.objectives.function import Function
 
 LOADING_WORK = 50_000  # operations that NumPy runs in the time that it takes to load the kernel
 LEG_WORK = 1e7
-EVERY_UPDATE_WORK = 1e8  # what the losses of single updates may cost in all
 
 
 class FunctionWalk:

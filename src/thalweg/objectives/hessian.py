@@ -7,6 +7,7 @@ import numpy as np
 
 from thalweg.blocks.rows import Block
 from thalweg.blocks.source import sample_of
+from thalweg.descent.lanczos import extremes
 from thalweg.kernels import passes
 from thalweg.kernels.columns import mark_neighbours, squared_lengths
 from thalweg.kernels.gram import add_pairs, expand, gather
@@ -176,23 +177,13 @@ def _hessian_times(block: Block, at: _At, vectors: np.ndarray) -> np.ndarray:
 
 
 def steepest(objective: LinearObjective, theta: np.ndarray) -> float:
-    """The Hessian's largest eigenvalue, from a few steps of Lanczos's method."""
+    """The Hessian's largest eigenvalue."""
+
+    def times(vector: np.ndarray) -> np.ndarray:
+        return hessian_times(objective, theta, vector.reshape(len(theta), 1, -1)).ravel()
+
     live = objective.scaling.factor[:, None] > 0
-    basis: list[np.ndarray] = []
-    products = []
-    vector = (np.random.default_rng(0).normal(size=theta.shape) + 1) * live
-    for _ in range(12):
-        size = np.linalg.norm(vector)
-        for known in basis * 2:  # twice, against rounding
-            vector = vector - known * np.vdot(known, vector)
-        if not np.linalg.norm(vector) > 1e-9 * size:
-            break
-        basis.append(vector / np.linalg.norm(vector))
-        products.append(vector := hessian_times(objective, theta, basis[-1][:, None])[:, 0])
-    small = np.array([[np.vdot(known, product) for known in basis] for product in products])
-    if not basis:
-        return 0.0
-    return float(np.linalg.eigvalsh(small)[-1]) if np.isfinite(small).all() else np.inf
+    return extremes(times, ((np.random.default_rng(0).normal(size=theta.shape) + 1) * live).ravel()).steepest
 
 
 def steepest_row(objective: LinearObjective, theta: np.ndarray) -> float:

@@ -18,11 +18,8 @@ def numbers(values: Any, what: str) -> np.ndarray:
         array = array.astype(float, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{what} must hold real numbers: {error}") from None
-    return (
-        np.where(values.mask, np.nan, array)
-        if hasattr(values, "_mask") and hasattr(values, "filled")
-        else array
-    )
+    is_masked = type(values) is not np.ndarray and isinstance(values, np.ndarray) and np.ma.is_masked(values)
+    return np.where(values.mask, np.nan, array) if is_masked else array
 
 
 def finite(values: Any, what: str) -> np.ndarray:

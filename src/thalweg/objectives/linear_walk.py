@@ -8,7 +8,7 @@ import numpy as np
 
 from thalweg.blocks.memory import InMemory
 from thalweg.blocks.rows import Block, Coded, Csr, stored
-from thalweg.descent.history import History
+from thalweg.descent.history import EVERY_UPDATE_WORK, History
 from thalweg.descent.rules import Plain, Rule
 from thalweg.descent.terrain import Leg, Walker
 from thalweg.kernels.rules import compiled_rule
@@ -18,7 +18,6 @@ from thalweg.objectives.linear import LinearObjective
 from thalweg.objectives.shuffling import row_order
 
 CALL_WORK = 5e7  # about a tenth of a second, after which a kernel returns to hear Ctrl-C
-EVERY_UPDATE_WORK = 1e8  # what the losses of single updates may cost in all
 
 
 class LinearWalk:

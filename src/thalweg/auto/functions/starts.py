@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from thalweg.auto.functions.method import Automatic
-from thalweg.auto.functions.results import FunctionRun, Minimum, with_uncertainty
+from thalweg.auto.functions.results import FunctionRun, Minimum
 from thalweg.auto.functions.terrain import FunctionTerrain
+from thalweg.auto.functions.uncertainty import with_uncertainty
 from thalweg.descent.driver import drive
 from thalweg.descent.named import descend_by_rule
 from thalweg.descent.run import Run, Verdict

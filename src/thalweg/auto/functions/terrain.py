@@ -7,6 +7,7 @@ from thalweg.auto.functions.products import bend
 from thalweg.auto.functions.quasi_newton import MOST_DENSE
 from thalweg.descent.diagnosis import LEAVE_IT_TO_AUTO
 from thalweg.descent.driver import drive
+from thalweg.descent.lanczos import Extremes, extremes
 from thalweg.descent.run import Ending, Run, Verdict
 from thalweg.descent.settings import Settings
 from thalweg.objectives.function import Function, Point
@@ -44,7 +45,7 @@ class FunctionTerrain:
 
     def steepest(self, theta: np.ndarray, batch: int) -> float:
         at = self.function.point(theta.copy())
-        whole = self._extremes(at)[1]
+        whole = self._extremes(at).steepest
         if batch < self.rows:
             whole += (
                 max(0.0, self._steepest_row(at.x) - whole) * (self.rows - batch) / (batch * (self.rows - 1))
@@ -53,23 +54,13 @@ class FunctionTerrain:
         # With next to no curvature, a rate is as good as any that moves a variable by its own size.
         return whole if whole > 1e-6 * slope else slope
 
-    def _extremes(self, at: Point) -> tuple[float, float, np.ndarray]:
-        """The least curvature, the largest in size, and the direction of the least, by Lanczos's method."""
+    def _extremes(self, at: Point) -> Extremes:
         movable = self.box.lower < self.box.upper
-        basis, images = [], []
-        direction = np.cos(1.0 + np.arange(len(at.x))) * movable
-        for _ in range(min(int(movable.sum()), 12)):
-            basis.append(direction / np.linalg.norm(direction))
-            images.append(np.nan_to_num(bend(self.function, at, basis[-1]) * movable, posinf=0.0, neginf=0.0))
-            direction = images[-1] / (np.abs(images[-1]).max() or 1.0)
-            for _ in range(2):
-                direction = direction - np.array(basis) @ direction @ np.array(basis)
-            if not np.linalg.norm(direction) > 1e-12:
-                break
-        if not basis:
-            return 0.0, 0.0, direction
-        curvatures, mixtures = np.linalg.eigh(np.array(basis) @ np.array(images).T)
-        return float(curvatures[0]), float(np.abs(curvatures).max()), mixtures[:, 0] @ np.array(basis)
+
+        def times(direction: np.ndarray) -> np.ndarray:
+            return np.nan_to_num(bend(self.function, at, direction) * movable, posinf=0.0, neginf=0.0)
+
+        return extremes(times, np.cos(1.0 + np.arange(len(at.x))) * movable)
 
     def _steepest_row(self, x: np.ndarray) -> float:
         steps, here = self.box.inward(x, 1e-5 * self.box.span(x)), self.function.row_gradients(x)

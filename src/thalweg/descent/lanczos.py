@@ -1,0 +1,36 @@
+"""The extremes of a curvature that is known only by its products with vectors, by Lanczos's method."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+STEPS = 12
+
+
+class Extremes(NamedTuple):
+    least: float
+    steepest: float
+    """The largest in size, which is infinite where a product overflowed."""
+    direction: np.ndarray
+    """That of the least."""
+
+
+def extremes(times: Callable[[np.ndarray], np.ndarray], vector: np.ndarray) -> Extremes:
+    """`vector` is where to begin, and must have a part in every direction that counts."""
+    basis, images = np.zeros((2, STEPS, len(vector)))
+    count = 0
+    while count < STEPS:
+        vector = vector / (np.abs(vector).max(initial=0) or 1.0)
+        for _ in range(2):  # twice, against rounding
+            vector -= basis[:count] @ vector @ basis[:count]
+        if not np.linalg.norm(vector) > 1e-10:
+            break
+        basis[count] = vector / np.linalg.norm(vector)
+        images[count] = vector = times(basis[count])
+        count += 1
+    small = basis[:count] @ images[:count].T
+    if not (count and np.isfinite(small).all()):
+        return Extremes(0.0, np.inf if count else 0.0, basis[0])
+    curvatures, mixtures = np.linalg.eigh(small)
+    return Extremes(float(curvatures[0]), float(np.abs(curvatures).max()), mixtures[:, 0] @ basis[:count])
