@@ -207,3 +207,10 @@ def test_a_cusp_or_a_pole_in_one_variable_hides_no_slope_in_another():
 def test_a_minimum_far_below_the_start_is_not_taken_for_zero(size, others):
     run = tw.minimize(lambda x: (x[0] / size - 1) ** 2 + ((x[1:] - 2) ** 2).sum(), np.ones(1 + others))
     assert run.success and run.x == pytest.approx([size, *[2] * others], rel=1e-5, abs=0), run.message
+
+
+@pytest.mark.parametrize("tilt", [1e-4, 1e-5])
+@pytest.mark.parametrize("start", [[0, 0], [1.9, 0.3], [-0.4, 4.1], [-3.7, -2.2], [3, 0], [-2, 1.05]])
+def test_rounding_does_not_make_a_minimum_of_a_bend_in_a_tilted_valley(start, tilt):
+    run = tw.minimize(lambda x: np.float32(1 + (x[1] - np.sin(x[0])) ** 2 - tilt * x[0]), start, max_iter=400)
+    assert not run.success, run.message

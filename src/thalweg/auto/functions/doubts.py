@@ -7,7 +7,7 @@ import numpy as np
 
 from thalweg.auto.functions.bowl import RESOLUTION, Bowl
 from thalweg.auto.functions.kinks import cross_kink
-from thalweg.auto.functions.probes import FAR, NEAR, SURVEY, Ray, Side, shake
+from thalweg.auto.functions.probes import FAR, NEAR, SURVEY, Ray, Side, profile, shake
 from thalweg.auto.functions.quasi_newton import MOST_DENSE
 from thalweg.descent.run import Verdict
 from thalweg.objectives.function import Function, Point, Squares
@@ -141,6 +141,8 @@ class Doubts:
     def _conclude(self, pairs: list[list[Side]]) -> Finding:
         """Nothing is lower. It is a minimum if walls enclose it, or the ground round it is truly flat."""
         cause = "no direction leads down"
+        if found := self._along_noisy_valley(pairs):
+            return found
         for pair in pairs:
             near, far = sorted(pair, key=lambda side: side.wall)
             if all(side.wall <= RESOLUTION for side in pair) or all(side.slopes_up() for side in pair):
@@ -160,6 +162,21 @@ class Doubts:
                 return self._blurred(self.box.name(index), far.wall * self.span[index])
             cause = f"no direction leads down, but other values of {self.box.name(index)} are as good"
         return Finding(self.at, Verdict.CONVERGED, cause)
+
+    def _along_noisy_valley(self, pairs: list[list[Side]]) -> Finding | None:
+        """Differences of a noisy function can miss a valley's direction, so that every ray meets a wall."""
+        function, at, noise = self.function, self.at, self.function.noise(self.at.f)
+        is_noisy = function.differences is not None and noise > 1e-10 * (function.start_value - at.f)
+        is_walled = all(side.wall <= RESOLUTION for pair in pairs for side in pair)
+        if not (is_noisy and is_walled and 1 < len(at.x) <= MOST_DENSE):
+            return None
+        for index in sorted({int(np.argmax(np.abs(pair[0].direction) / self.span)) for pair in pairs[:3]}):
+            lowest = [point for sign in (1, -1) if (point := profile(function, at, index, sign))]
+            if lower := [point for point in lowest if point.f < at.f - 4 * noise]:
+                return self._move(lower[0].x)
+            if any(point.f <= at.f + 4 * noise for point in lowest):
+                return self._blurred(self.box.name(index), FAR[0] * self.span[index])
+        return None
 
     def _flat(self, index: int, came_down: bool) -> Finding:
         name, width = self.box.name(index), self.box.upper[index] - self.box.lower[index]

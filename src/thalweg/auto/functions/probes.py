@@ -127,6 +127,15 @@ class Side:
         return bool(0 < 5 * near < far)
 
 
+def profile(function: Function, at: Point, index: int, sign: int) -> Point | None:
+    """The lowest point with one variable held a little way off. None if a bound is in the way."""
+    box, span = function.box, function.box.span(at.x)
+    x, others = at.x + sign * FAR[0] * span * box.axis(index), np.arange(len(span)) != index
+    if (box.clip(x.copy()) != x).any():
+        return None
+    return _slide(function, x, Bowl(others, np.ones(len(span) - 1), np.diag(span)[others]), at.f)
+
+
 def _slide(function: Function, x: np.ndarray, stiff: Bowl, goal: float) -> Point:
     """Go down in the stiff directions alone, to the `goal` or until that stops paying."""
     at, strider = function.point(x), QuasiNewton(function, function.box.span(x))
