@@ -210,7 +210,7 @@ def test_a_minimum_far_below_the_start_is_not_taken_for_zero(size, others):
 
 
 @pytest.mark.parametrize("tilt", [1e-4, 1e-5])
-@pytest.mark.parametrize("start", [[0, 0], [1.9, 0.3], [-0.4, 4.1], [-3.7, -2.2], [3, 0], [-2, 1.05]])
+@pytest.mark.parametrize("start", [[0, 0], [1.9, 0.3], [-0.4, 4.1], [-3.7, -2.2], [3, 0], [3, -2]])
 def test_rounding_does_not_make_a_minimum_of_a_bend_in_a_tilted_valley(start, tilt):
     run = tw.minimize(lambda x: np.float32(1 + (x[1] - np.sin(x[0])) ** 2 - tilt * x[0]), start, max_iter=400)
     assert not run.success, run.message

@@ -170,7 +170,8 @@ class Doubts:
         is_walled = all(side.wall <= RESOLUTION for pair in pairs for side in pair)
         if not (is_noisy and is_walled and 1 < len(at.x) <= MOST_DENSE):
             return None
-        for index in sorted({int(np.argmax(np.abs(pair[0].direction) / self.span)) for pair in pairs[:3]}):
+        parts = sum((np.abs(pair[0].direction) / self.span for pair in pairs[:3]), np.zeros(len(at.x)))
+        for index in np.argsort(-parts)[:8].tolist():
             lowest = [point for sign in (1, -1) if (point := profile(function, at, index, sign))]
             if lower := [point for point in lowest if point.f < at.f - 4 * noise]:
                 return self._move(lower[0].x)
