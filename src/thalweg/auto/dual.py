@@ -11,9 +11,8 @@ from thalweg.blocks.memory import InMemory
 from thalweg.kernels.dual import Lines, raise_floor
 from thalweg.kernels.storage import frozen, tiles
 from thalweg.objectives.linear import LinearObjective
+from thalweg.objectives.linear_walk import CALL_WORK
 from thalweg.objectives.shuffling import row_order
-
-CALL_ENTRIES = 5e7  # after which the kernel returns to hear Ctrl-C
 
 
 class DualAscent:
@@ -55,9 +54,7 @@ class DualAscent:
 
     def _sweep(self, order: np.ndarray) -> None:
         objective = self._objective
-        step = (
-            int(CALL_ENTRIES * objective.blocks.rows / (objective.blocks.stored * objective.outputs + 1)) + 1
-        )
+        step = int(CALL_WORK * objective.blocks.rows / (objective.blocks.stored * objective.outputs + 1)) + 1
         for first in range(0, len(order), step):
             raise_floor(
                 *(self._tile, objective.code, 1.0 if objective.kind.cornered else 2.0),

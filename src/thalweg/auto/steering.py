@@ -48,7 +48,7 @@ class Steering(Protocol):
 
 class QuasiNewton:
     def __init__(self, objective: LinearObjective, costs: Costs) -> None:
-        self._costs, self._plans = costs, costs.ladder()
+        self._costs, self._plans, self._constant = costs, costs.ladder(), objective.kind.quadratic
         self._secants = Secants(len(objective.scaling.factor) * objective.outputs)
         self._curvature: Curvature | None = None
         self.of_intercepts = np.zeros(objective.outputs)
@@ -82,11 +82,11 @@ class QuasiNewton:
         step = self._step(point)
         if self._curvature is not None and self._curvature.exact and self._age:
             left = step.slope / self._slope if -np.inf < self._slope < 0 else 1.0
-            near = -step.slope < 1e-3 * point.value or objective.kind.quadratic
+            near = -step.slope < 1e-3 * point.value or self._constant
             if self.sample and self._age == 1 and left > 0.2 and near:
                 self._widen(objective)
             # Measure again if that costs less than the passes that it would save.
-            if self._is_worth_measuring(objective, left):
+            if self._is_worth_measuring(left):
                 self._measure(objective, point)
                 step = self._step(point)
         self._slope = step.slope
@@ -109,7 +109,7 @@ class QuasiNewton:
         paid = self._age * self._costs.one_pass >= self._plan.cost
         return paid and abs(point.value - self._value) > 0.1 * point.value and not self._constant
 
-    def _is_worth_measuring(self, objective: LinearObjective, left: float) -> bool:
+    def _is_worth_measuring(self, left: float) -> bool:
         if self._constant and self._curvature is not None and self._measured_on is self.sample:
             return False
         price = self._plan.cost / self._costs.one_pass
@@ -153,7 +153,7 @@ class QuasiNewton:
         self._age, self._value, self._measured_on = 0, point.value, self.sample
 
     def _adopt(self, objective: LinearObjective, plan: Plan) -> None:
-        self._plan, self._constant = plan, objective.kind.quadratic
+        self._plan = plan
         self.sample = objective.sampled(plan.share) if plan.share < 1 else None
         if self.sample and not self.sample.weight:
             self._widen(objective)

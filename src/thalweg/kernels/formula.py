@@ -28,13 +28,15 @@ def new_tape(program: Program, parameters: int) -> np.ndarray:
 
 
 @inner
+def _keep(tape: Any, slot: Any, lane: Any, result: Any, seed: float) -> None:
+    tape[slot, VALUE, lane], tape[slot, BY_LEFT, lane], tape[slot, BY_RIGHT, lane] = result
+    tape[slot, ADJOINT, lane] = seed
+
+
+@inner
 def _sweep(code: int, tape: Any, slot: Any, left: Any, right: Any, lanes: Any, seed: float) -> None:
     for lane in range(lanes):
-        value, by_left, by_right = arithmetic(code, tape[left, VALUE, lane], tape[right, VALUE, lane])
-        tape[slot, VALUE, lane] = value
-        tape[slot, BY_LEFT, lane] = by_left
-        tape[slot, BY_RIGHT, lane] = by_right
-        tape[slot, ADJOINT, lane] = seed
+        _keep(tape, slot, lane, arithmetic(code, tape[left, VALUE, lane], tape[right, VALUE, lane]), seed)
 
 
 @inner
@@ -57,11 +59,8 @@ def _forward(steps: Any, tape: Any, lanes: Any) -> None:
             _sweep(SQUARE, tape, slot, left, right, lanes, seed)
         else:
             for lane in range(lanes):
-                value, by_left, by_right = operate(code, tape[left, VALUE, lane], tape[right, VALUE, lane])
-                tape[slot, VALUE, lane] = value
-                tape[slot, BY_LEFT, lane] = by_left
-                tape[slot, BY_RIGHT, lane] = by_right
-                tape[slot, ADJOINT, lane] = seed
+                result = operate(code, tape[left, VALUE, lane], tape[right, VALUE, lane])
+                _keep(tape, slot, lane, result, seed)
 
 
 @inner

@@ -17,6 +17,11 @@ class Labels(NamedTuple):
     """Each row's among them, as float64."""
 
 
+def outputs_for(classes: int) -> int:
+    """One, or one per class above two classes."""
+    return classes if classes > 2 else 1
+
+
 def encode_labels(labels: np.ndarray) -> Labels:
     if labels.dtype.kind == "O":
         return _encode_objects(labels)

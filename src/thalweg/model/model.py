@@ -9,6 +9,7 @@ from thalweg.descent.rules import RULES, Rule
 from thalweg.descent.run import Verdict
 from thalweg.errors import InputError
 from thalweg.kernels.losses import LOSSES
+from thalweg.model.labels import outputs_for
 from thalweg.model.options import Options
 
 if TYPE_CHECKING:
@@ -37,8 +38,7 @@ class Schema:
 
     @property
     def outputs(self) -> int:
-        """One, or one per class above two classes."""
-        return self.class_count if self.class_count > 2 else 1
+        return outputs_for(self.class_count)
 
     @property
     def names(self) -> list[str] | None:

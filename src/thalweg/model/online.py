@@ -13,6 +13,7 @@ from thalweg.descent.terrain import Walker
 from thalweg.errors import InputError
 from thalweg.model import problem
 from thalweg.model.fit import LinearFit, Start, finished, quietly, stacked
+from thalweg.model.labels import outputs_for
 from thalweg.model.options import Options
 from thalweg.model.robust import with_delta
 from thalweg.model.terrain import LinearTerrain
@@ -91,7 +92,7 @@ def _shrink(coefficients: np.ndarray, before: Scaling, now: Scaling) -> None:
 
 def _untouched(blocks: InMemory, options: Options, classes: int, start: Start | None) -> LinearFit:
     """The model before any row counts."""
-    outputs = classes if classes > 2 else 1
+    outputs = outputs_for(classes)
     coef, intercept = start or (np.zeros((outputs, blocks.width)), np.zeros(outputs))
     x = np.append(coef, intercept if options.fit_intercept else [])
     message = "stopped before the first step: every row so far has a weight of 0"

@@ -48,6 +48,10 @@ def search_block(block: Block) -> tuple[int, tuple[int, int, float] | None]:
     return len(block.target), first_not_finite(block.rows)
 
 
+def column_label(column: int, names: Sequence[str] | None) -> str:
+    return repr(names[column]) if names else str(column)
+
+
 def refuse_found(
     searches: Iterable[tuple[int, tuple[int, int, float] | None]], names: Sequence[str] | None
 ) -> None:
@@ -58,6 +62,6 @@ def refuse_found(
             row, column, value = found
             raise InputError(
                 f"X has {'NaN' if np.isnan(value) else 'infinity'} at row {before + row}, column "
-                f"{repr(names[column]) if names else column} (counting from 0). Fill it in, or drop the row"
+                f"{column_label(column, names)} (counting from 0). Fill it in, or drop the row"
             )
         before += count

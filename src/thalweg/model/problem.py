@@ -8,8 +8,9 @@ from thalweg.blocks.rows import Block, join
 from thalweg.blocks.source import Blocks, sample_of
 from thalweg.errors import InputError
 from thalweg.kernels.losses import LOSSES
+from thalweg.model.labels import outputs_for
 from thalweg.model.options import Options
-from thalweg.model.predictor import refuse_found, search_block
+from thalweg.model.predictor import column_label, refuse_found, search_block
 from thalweg.objectives import scaling
 from thalweg.objectives.linear import LinearObjective
 from thalweg.objectives.penalty import Penalty
@@ -38,19 +39,15 @@ def survey(
         refuse_found(blocks.map(search_block), names)
     if wild.any():
         raise InputError(
-            f"column {_name(int(wild.argmax()), names)} has values too large to square. Rescale it"
+            f"column {column_label(int(wild.argmax()), names)} has values too large to square. Rescale it"
         )
     tiny = (summary.filled > 0) & (np.maximum(-summary.low, summary.high) < 1e-140)
     if tiny.any():
         raise InputError(
-            f"column {_name(int(tiny.argmax()), names)} has values too small to square. Rescale it"
+            f"column {column_label(int(tiny.argmax()), names)} has values too small to square. Rescale it"
         )
     _check_target(summary, options)
     return summary, join(plotted) if plotted else None
-
-
-def _name(column: int, names: Sequence[str] | None) -> str:
-    return repr(names[column]) if names else str(column)
 
 
 def _survey(block: Block, width: int, classes: int, ties: bool, share: float) -> tuple[Summary, list[Block]]:
@@ -118,7 +115,7 @@ def objective_of(
         summary,
         loss_name(options),
         np.inf if shape == "auto" else float(shape),
-        classes if classes > 2 else 1,
+        outputs_for(classes),
         scaling.for_auto(summary, options.fit_intercept),
         penalty_of(alpha, summary, options),
         summary.weight,

@@ -178,15 +178,11 @@ class LinearObjective:
 
     def largest_move(self, step: np.ndarray, enough: float) -> float:
         """The most that `step` changes a row's prediction, or any bound on that below `enough`."""
-        bound = self.move_bound(step)
-        if bound <= enough:
-            return bound
-        return max(self.blocks.map(_largest_move, self.scaling.weights(step), self.scaling.shift))
-
-    def move_bound(self, step: np.ndarray) -> float:
         (low, high), centre = self.summary.range, self.scaling.centre
         farthest = np.append(np.maximum(high - centre, centre - low), 1) * self.scaling.factor
-        return float((farthest @ np.abs(step)).max())
+        if (bound := float((farthest @ np.abs(step)).max())) <= enough:
+            return bound
+        return max(self.blocks.map(_largest_move, self.scaling.weights(step), self.scaling.shift))
 
     def sampled(self, share: float) -> "LinearObjective":
         """The same objective on about this share of the rows, in memory unless they are remote."""
