@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import re
 import sys
 import zlib
 from collections.abc import Callable
@@ -18,6 +19,15 @@ from numba.core.compiler import Compiler
 # reference count; the price is that kernels can't allocate, so callers pass in their scratch space.
 OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False}
 INLINED: Any = {**OPTIONS, "forceinline": True, "no_cfunc_wrapper": True}
+COMPILED_SOURCES = (
+    "kernels/*.py",
+    "numerics/least_squares/*.py",
+    "firstorder/rules.py",
+    "formula/operations.py",
+    "formula/faddeeva.py",
+    "blocks/rows.py",
+)
+OWN_IMPORT = re.compile(r"\nfrom thalweg[\w.]* import (?:\([^)]*\)|.*)")
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -73,19 +83,28 @@ class _Cache(FunctionCache):
             self._cache_file._save_data(self._file(signature, result.codegen), (zlib.crc32(saved), saved))
 
     def _file(self, signature: Any, codegen: Any) -> str:
-        key = (_sources_digest(), numba.__version__, codegen.magic_tuple(), [str(each) for each in signature])
+        sources = _sources_digest(Path(self._py_func.__code__.co_filename))
+        key = (sources, numba.__version__, codegen.magic_tuple(), [str(each) for each in signature])
         return f"{self._impl.filename_base}.{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}.nbc"
 
 
 @cache
-def _sources_digest() -> str:
+def _sources_digest(module: Path) -> str:
+    """A hash of a kernel's file, and of each compiled source that it imports, directly or through another."""
+    needed = [module]
+    for path in needed:  # the list grows as it is read
+        needed += [each for each in _imported_sources(path) if each not in needed]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in needed)).hexdigest()
+
+
+@cache
+def _imported_sources(module: Path) -> list[Path]:
+    """The compiled sources whose names occur in a file's imports. One too many does no harm."""
+    names = set(re.findall(r"\w+", " ".join(OWN_IMPORT.findall(module.read_text(encoding="utf-8")))))
+    return [path for name, path in _compiled_sources() if name in names]
+
+
+@cache
+def _compiled_sources() -> list[tuple[str, Path]]:
     package = Path(__file__).parent.parent
-    sources = [
-        *sorted(package.glob("kernels/*.py")),
-        *sorted(package.glob("numerics/least_squares/*.py")),
-        package / "firstorder/rules.py",
-        package / "formula/operations.py",
-        package / "formula/faddeeva.py",
-        package / "blocks/rows.py",
-    ]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return [(path.stem, path) for pattern in COMPILED_SOURCES for path in sorted(package.glob(pattern))]
