@@ -175,6 +175,30 @@ def test_levels_with_no_events(loss, levels, empty, seed):
     assert model.set_params(**model.run_.remedy).fit(table, y).run_.success
 
 
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("huge", [-1e13, -1e15])
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+def test_one_huge_value_is_no_separation(loss, huge, storage):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 3))
+    y = target_for(loss, X @ [1, -0.5, 0.3], rng, 2)
+    X[0, 0], y[0] = huge, 0  # any positive coefficient fits this row perfectly
+    result, rest = fit(storage(X), y, loss=loss, alpha=0), fit(X[1:], y[1:], loss=loss, alpha=0)
+    assert result.run.verdict == "converged"
+    np.testing.assert_allclose(result.coef, rest.coef, rtol=1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("on_other_rows", [0, 1])
+def test_separation_by_the_difference_of_two_columns(on_other_rows, classes):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 3)), rng.integers(classes, size=300)
+    X[20:, 0] = X[20:, 1] = on_other_rows * X[20:, 1]
+    y[:20] = X[:20, 0] > X[:20, 1]
+    run = fit(X, y, loss="logistic", alpha=0).run
+    assert run.verdict == "unbounded" and run.nit < 60
+
+
 def test_a_base_level_with_no_events():
     level = np.arange(300) % 6
     y = np.random.default_rng(0).poisson(3, 300) * (level > 0)

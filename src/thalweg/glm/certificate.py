@@ -10,7 +10,7 @@ from thalweg.core.wording.models import Certified
 from thalweg.glm.directions import Step
 from thalweg.glm.duality import Correction, Gap, duality_gap, intercept_correction, penalty_gap
 from thalweg.glm.objective import Iterate, LinearObjective
-from thalweg.glm.separation import is_separated, may_be_unbounded, one_sided_columns
+from thalweg.glm.separation import gain_at_infinity, is_separated, may_be_unbounded, one_sided_columns
 from thalweg.kernels import passes
 from thalweg.kernels.product import linear_map
 from thalweg.kernels.storage import tiles
@@ -141,7 +141,13 @@ class Certificate:
 
     def _gains_nothing(self, point: Iterate, correction: Correction) -> bool:
         gain = correction.curvature / point.value if correction.measured_at is point.theta else np.inf
-        return gain < VANISHING_GAIN or (gain < LAST_GAIN and self.has_no_minimum)
+        if gain < LAST_GAIN and self.has_no_minimum:
+            return True
+        return (
+            gain < VANISHING_GAIN
+            and gain_at_infinity(self._objective, point.theta, correction.direction)
+            < VANISHING_GAIN * point.value
+        )
 
     def _accept(self, theta: np.ndarray, loss: float, gap: Gap) -> None:
         self.lower_bound = max(self.lower_bound, gap.lower_bound(loss))

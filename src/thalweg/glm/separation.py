@@ -10,6 +10,7 @@ import numpy as np
 from thalweg.blocks.rows import Block
 from thalweg.core.run import Ending
 from thalweg.core.wording.models import Culprits, SeparatedClasses, SeparatedZeros
+from thalweg.glm.hessian import Layout, arrowhead_hessians
 from thalweg.glm.objective import LinearObjective
 from thalweg.glm.predictor import column_label
 from thalweg.kernels import passes
@@ -17,6 +18,7 @@ from thalweg.kernels.storage import NOTHING, tiles
 
 LEAST_MISCLASSIFIED_LOSS = 0.1  # a row on the wrong side costs log 2 or more
 FADED = 1e-14  # of the null loss: all that is left is rounding
+FAR_STEPS = 1000  # each Newton step along a tail divides its loss by e, so this many leave nothing
 NAMED_COLUMNS = 5  # a message names this many, and counts the rest
 
 
@@ -29,6 +31,19 @@ def may_be_unbounded(objective: LinearObjective) -> bool:
 def is_separated(objective: LinearObjective, loss: float, null_loss: float) -> bool:
     """Whether the loss alone shows it."""
     return _classifies_every_row(objective, loss) or loss < FADED * null_loss
+
+
+def gain_at_infinity(objective: LinearObjective, theta: np.ndarray, direction: np.ndarray) -> float:
+    """What the other rows could still gain by one parameter, g²/H, once the rows that recede have faded.
+
+    On separated data that is nothing. But a row with one huge value recedes in the same way, and its
+    curvature hides all that the other rows want of that column.
+    """
+    far, live = theta + FAR_STEPS * direction, np.flatnonzero(objective.scaling.factor)[::-1]
+    hessians = arrowhead_hessians(objective, far, Layout(live, head=1, by_pairs=True))
+    diagonal = np.transpose([hessian.diagonal for hessian in hessians])
+    gradient = objective.evaluate(far).gradient[live]
+    return float(np.max(gradient**2 / np.maximum(diagonal, np.finfo(float).tiny)))
 
 
 def one_sided_columns(objective: LinearObjective) -> np.ndarray:
