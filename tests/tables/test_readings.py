@@ -63,12 +63,33 @@ def test_the_decimal_mark_is_kept(mark, other, separator):
     learn(column, column, "--decimal", mark, separator=";")
     cells = [f"1{mark}234", f"1{other}234", f"1{other}234{mark}5"]
     for cell, value in zip(cells, [1.234, 1234, 1234.5], strict=True):
-        assert read([cell], separator=separator) == pytest.approx([value])
+        if (value, mark, separator) != (1234, ",", ","):  # the next test has that
+            assert read([cell], separator=separator) == pytest.approx([value])
     assert tw.load("model").predict(pd.DataFrame({"x": cells})) == pytest.approx([1.234, 1234, 1234.5])
     assert read([f"1{other}234"], "--decimal", other, separator=separator) == pytest.approx([1.234])
     assert re.search(
         "row 3, column 'x'.*--decimal", asked([f"2{other}5", f"1{other}234"], separator=separator)
     )
+
+
+@pytest.mark.parametrize(("trained", "mark", "new", "other"), [",.;,", "\t.;,", ";,,."])
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_new_separator_puts_the_mark_for_thousands_in_doubt(trained, mark, new, other, whole):
+    halves = [f"{at}{mark}5" for at in AT]
+    learn(AT if whole else halves, [f"{at}{mark}0" for at in AT] if whole else halves, separator=trained)
+    assert re.search("row 3, column 'x'.*--decimal", asked(["7", f"1{other}234"], new))
+    assert "--decimal" in refused("fit", "table.csv", "--target", "y", "--test", "new.csv")
+    assert "--decimal" in refused("score", "model", "new.csv")
+    assert read([f"1{other}234"], "--decimal", other, separator=new) == pytest.approx([1.234])
+    assert read([f"1{other}234"], "--decimal", mark, separator=new) == pytest.approx([1234])
+    assert read([f"1{other}234", f"2{mark}5"], separator=";") == pytest.approx([1234, 2.5])
+    assert read([f"1{other}234"], separator=trained) == pytest.approx([1234])
+
+
+@pytest.mark.parametrize("cell", ["1.234", "1,234"])
+def test_a_column_that_the_model_ignores_shows_a_new_files_mark(cell):
+    learn(AT + 0.5, AT + 0.5, separator="\t")
+    assert "--decimal" in refused("predict", "model", write(f"x\tother\n{cell}\t2,5\n"))
 
 
 def test_a_test_file_is_read_as_the_training_file_was():
@@ -270,10 +291,14 @@ def test_a_whole_number_beside_three_digits_is_asked_about(separator, repeats):
     assert slope(path, "--decimal", ",") == pytest.approx(1)
 
 
-def test_a_zero_that_whole_numbers_lack_outweighs_the_tables_mark():
-    for separator, mark in (",.", ";,"):
-        path = table(["972", f"1{mark}360", f"2{mark}415"], [f"{at}{mark}5" for at in range(3)], separator)
-        assert "--decimal" in refused("fit", path, "--target", "y")
+@pytest.mark.parametrize(("separator", "mark"), [",.", "\t.", ";.", ";,"])
+def test_another_columns_mark_settles_a_whole_number_beside_three_digits(separator, mark):
+    column, y = ["100", f"31{mark}580", f"2{mark}415"], [f"100{mark}0", f"31{mark}58", f"2{mark}415"]
+    assert slope(table(column, y, separator)) == pytest.approx(1)
+
+
+def test_commas_between_the_cells_settle_a_whole_number_beside_three_digits():
+    assert slope(table(["100", "31.580", "2.415"], [100_000, 31_580, 2415])) == pytest.approx(1000)
 
 
 def test_three_decimals_alone_need_no_option():
@@ -308,6 +333,25 @@ def test_a_year_that_may_come_first_is_asked_about():
     for spelling, start in (("%d-%m-%y", 2024), ("%y/%m/%d", 1998)):
         days = [(date(start, 1, 1) + timedelta(at)).strftime(spelling) for at in range(100)]
         assert slope(table(days, range(100))) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("ends", [["30/06"], ["31/12"], ["31/03", "30/06", "30/09", "31/12"]])
+def test_the_ends_of_months_are_no_days_of_a_year_to_come(ends, monkeypatch):
+    def in_year(year):
+        clock = type("Clock", (date,), {"today": staticmethod(lambda: date(year, 1, 1))})
+        monkeypatch.setattr("thalweg.tables.dates.date", clock)
+
+    column = [f"{end}/{year:02}" for year in range(1, 23) for end in ends]
+    path = table(column, [datetime.strptime(cell, "%d/%m/%y").toordinal() for cell in column])
+    in_year(2027)
+    assert slope(path) == pytest.approx(1)
+    in_year(2033)
+    assert "--dates ymd" in refused("fit", path, "--target", "y")
+
+
+def test_days_of_one_month_to_come_are_asked_about():
+    path = table([f"30/01/{day:02}" for day in range(1, 23)], range(22))
+    assert "--dates ymd" in refused("fit", path, "--target", "y")
 
 
 def test_other_rows_never_settle_a_new_date():
@@ -398,6 +442,16 @@ def test_a_total_of_a_long_file_is_skipped(spelling):
     assert ran.out.count("\n") == 3002 and "kept row 3002, which holds the sums" in ran.err
 
 
+@pytest.mark.parametrize("spelling", ["{:.2f}", "${:,.2f}"])
+def test_the_means_of_a_long_file_are_skipped(spelling):
+    x = np.random.default_rng(0).uniform(0, 3000, 3000)
+    rows = [["ab"[at % 2], spelling.format(each), spelling.format(2 * each)] for at, each in enumerate(x)]
+    means = map(spelling.format, [x.mean(), 2 * x.mean()])
+    path = write(as_text([["k", "x", "y"], *rows, ["Average", *means]]))
+    ran = run("fit", path, "--target", "y", "--memory", "1MB")
+    assert "on 3,000 rows" in ran.out and "skipped row 3002, which holds the averages" in ran.err
+
+
 @pytest.mark.parametrize("remark", ["see\nNote: x", "late\n", "a\n\nb c d", "\n", "x\n-----"])
 def test_a_last_cell_of_several_lines_is_read_whole(remark):
     path = write(as_text([["x", "y", "remark"], [1, 2, "a"], [2, 4, "b"], [3, 6, remark]]))
@@ -467,11 +521,19 @@ SHOPS = [["ab"[at % 2], at, 2 * at] for at in range(1, 21)]
         ([*FIRMS, ["Total", 210, 420], ["Mean", 10.5, 21]], 20),
         ([*FIRMS, ["Average", 10.5, 21], ["Total", 210, 420]], 20),
         ([*SHOPS, ["East Total", 210, 420], *SHOPS, ["West Total", 210, 420], ["Grand Total", 420, 840]], 40),
+        ([*FIRMS, ["Average", 10.5, 21]], 20),
+        ([*FIRMS, ["Mean:", 11, ""]], 20),
+        ([*FIRMS[1:], ["a", 100, 200], ["Median", 11.5, 23]], 20),
+        ([*SHOPS, ["Grand Total", 10.5, 21]], 20),  # a pivot table of means
+        ([*SHOPS, ["Mean", 10.5, 21], ["SD", 5.9, 11.8], ["Max", 20, 40]], 20),
+        ([*SHOPS, ["Average", 3, 6]], 21),
+        ([*SHOPS, ["Total", 10.5, 6]], 21),
+        ([["Average", 10.5, 21], *SHOPS, ["Average", 10.5, 21]], 22),  # a level, as beside Good and Poor
         ([*SHOPS, ["Total", 21, 42], ["Average", 9, 18]], 22),
         ([*SHOPS, ["Total", 210, 420], *SHOPS, ["Total", 210, 420]], 42),
     ],
 )
-def test_summaries_are_skipped_where_a_total_leaves_them_out(save, rows, count):
+def test_summaries_are_skipped_where_a_total_or_an_average_leaves_them_out(save, rows, count):
     path = save([["k", "x", "y"], *rows])
     assert learn_rows(path) == count
     assert len(predicted("model", path)["prediction"]) == len(rows)

@@ -81,10 +81,9 @@ class WrittenDates:
         """The one order in which most of the cells are dates. None where there are several."""
         fewest = min(days.null_count() for days in self._days)
         fitting = {days.name: days.drop_nulls() for days in self._days if days.null_count() == fewest}
-        # Most dates like 15/03/24 could begin with the year. That is a rival only if it halves their span.
         if "ymd" in fitting and len(fitting) > 1 and fewest < self._days.height:
-            spans = {order: np.ptp(days.to_numpy()) for order, days in fitting.items()}
-            if 2 * spans.pop("ymd") >= min(spans.values()):
+            others = [days.to_numpy() for order, days in fitting.items() if order != "ymd"]
+            if not _may_begin_with_year(fitting["ymd"].to_numpy(), others):
                 del fitting["ymd"]
         return next(iter(fitting)) if len(fitting) == 1 else None
 
@@ -102,6 +101,23 @@ class WrittenDates:
                 reach = max(now - full.min(), PAST_PER_FUTURE * (full.max() - now))
                 candidates.append((reach, _around(full.min(), full.max())))
         return min(candidates)[1] if candidates else None
+
+
+def _may_begin_with_year(days: np.ndarray, in_other_orders: list[np.ndarray]) -> bool:
+    """Whether the `days` that dates like 15/03/24 are with their year first rival those of the other orders.
+
+    They must halve the span. The ends of months, as in 30/06/01 to 30/06/22, always do so, since their
+    28 to 31 become neighbouring years. Those are a rival only once these years have come.
+    """
+    today = (date.today() - date(1970, 1, 1)).days
+    if days.max() > today and any(map(_end_months, in_other_orders)):
+        return False
+    return bool(2 * np.ptp(days) < min(map(np.ptp, in_other_orders)))
+
+
+def _end_months(days: np.ndarray) -> bool:
+    """Whether each of the days is the last of its month."""
+    return bool((in_cycle(days, "month") != in_cycle(days + 1, "month")).all())
 
 
 def century_around(first_day: float, last_day: float) -> int | None:

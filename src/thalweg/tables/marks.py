@@ -69,16 +69,13 @@ def settle_mark(text: pl.Series, shown: str | None, usual: str | None) -> str | 
 
     Its own cells come first, then the mark that the rest of its table has `shown`, then the `usual` one.
     """
-    if own := proven_mark(text):
-        return own
-    mark, doubtful = shown or usual, text.filter(has_two_meanings(text))
-    if mark is None or doubtful.is_empty():
-        return mark
-    # 972 beside 1.360 looks like thousands, and a program that writes 972 for 972.0 would write 1.36.
-    whole = text.str.contains(rf"{_BEFORE}[1-9]\d\d?\d{_AFTER}").any()
-    if shown:
-        return None if whole and doubtful.str.contains(rf"[{shown}]\d\d0").any() else shown
-    return None if whole or doubtful.str.contains(OTHER[mark], literal=True).any() else mark
+    if proven := proven_mark(text) or shown:
+        return proven
+    doubtful = text.filter(has_two_meanings(text))
+    if usual is None or doubtful.is_empty():
+        return usual
+    whole = text.str.contains(rf"{_BEFORE}[1-9]\d\d?\d{_AFTER}").any()  # 972 beside 1.360 suggests thousands
+    return None if whole or doubtful.str.contains(OTHER[usual], literal=True).any() else usual
 
 
 def to_numbers(text: pl.Series, decimal: str = ".", unit: str = "") -> pl.Series:

@@ -140,12 +140,32 @@ class Reading:
         """The reading that `to_json` gave. A field that is missing is a `KeyError`."""
         return cls(**{name: saved[name] for name in ("type", *_FIELDS[saved["type"]], "na")})
 
+    def in_file(self, shown: str | None, suggested: str | None) -> "Reading":
+        """This reading, less the marks that a new file puts in doubt.
+
+        If its cells have `shown` the other decimal mark, neither mark is known. If only its separator has
+        `suggested` that one, a 1,234 can no longer be trusted to have a mark for thousands.
+        """
+        if self.type != "number" or (shown or suggested) in (None, self.mark):
+            return self
+        return replace(self, decimal=None if shown else self.decimal, thousands=None)
+
+    def refuse_unknown_marks(self, chunk: Chunk, column: str) -> None:
+        """Ask for the decimal mark at the first cell whose meaning this reading leaves open."""
+        if cells.is_text(given := cells.with_gaps(chunk.frame[column], self.na)):
+            text, rows = cells.distinct(given)
+            Parsed(text, self._unknown_marks(cells.filled(text))).ask(chunk, column, rows)
+
+    def _unknown_marks(self, text: pl.Series) -> dict[str, pl.Series]:
+        unknown = "".join(set(marks.OTHER) - {self.decimal, self.thousands})
+        return (
+            {"decimal": marks.has_two_meanings(text) & text.str.contains(f"[{unknown}]")} if unknown else {}
+        )
+
     def _numbers(self, text: pl.Series) -> Parsed:
         stored = cells.stored_numbers(text)
         values = marks.to_numbers(text, self.mark, self.unit or "")
-        doubts = {}
-        if unknown := "".join(set(marks.OTHER) - {self.decimal, self.thousands}):
-            doubts["decimal"] = marks.has_two_meanings(text) & text.str.contains(f"[{unknown}]")
+        doubts = self._unknown_marks(text)
         if self.unit:
             bare = ~text.str.contains(self.unit, literal=True)
             converted, doubtful = self._bare(values, written=True)

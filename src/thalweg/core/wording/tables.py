@@ -286,17 +286,18 @@ class SkippedLineBelow(Note):
 
 
 @dataclass(frozen=True)
-class RowOfSums(Note):
-    """A last row that adds up the others, which `predict` keeps and `fit` skips."""
+class SummaryRows(Note):
+    """A last row that sums up the others, which `predict` keeps and `fit` skips."""
 
     row: int
     kept: bool
     others: int = 0
     """How many rows above it are subtotals, means and the like."""
+    statistic: str = "sums"
     warns = True
 
     def words(self, spell: Spelling) -> str:
-        what = "holds the sums of the columns"
+        what = f"holds the {self.statistic} of the columns"
         if self.others:
             what = f"is the last of {self.others + 1:,} rows of totals and other summaries"
         return f"{'kept' if self.kept else 'skipped'} row {self.row}, which {what}"

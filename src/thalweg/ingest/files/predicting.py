@@ -27,7 +27,9 @@ def read_options_for(reading: ReadOptions, model: Model) -> ReadOptions:
     """The options for a file to predict: it has a header if the training file had one."""
     header = model.reading.get("header") if reading.header is None else reading.header
     name = model.encoder.inputs[0] if model.encoder and model.encoder.inputs else None
-    return replace(reading, header=header, known_column=name)
+    return replace(
+        reading, header=header, known_column=name, training_separator=model.reading.get("separator")
+    )
 
 
 def predict_table(

@@ -79,7 +79,9 @@ def _read_dataset(
     reading = given.reading.within(given.memory)
     with (
         Table(given.files, reading) as table,
-        Table(given.test, reading) if given.test else nullcontext() as test_table,
+        Table(given.test, replace(reading, training_separator=table.separator))
+        if given.test
+        else nullcontext() as test_table,
     ):
         source = FileSource(given, table, test_table, scratch, on_progress)
         for fold in range(given.folds):
@@ -154,6 +156,7 @@ class FileSource(Source):
             exposure=self.outcome.exposure,
             reading={
                 "header": self._table.headed,
+                "separator": self._table.separator,
                 "columns": {name: each.to_json() for name, each in self.outcome.readings.items()},
             },
         )

@@ -7,7 +7,7 @@ import polars as pl
 
 from thalweg.blocks.threads import ahead
 from thalweg.core.wording import Note
-from thalweg.core.wording.tables import InFile, RowOfSums
+from thalweg.core.wording.tables import InFile, SummaryRows
 from thalweg.tables import cells
 from thalweg.tables.chunk import KEPT, ROW, Chunk
 from thalweg.tables.encode.inference import Evidence
@@ -20,6 +20,7 @@ from thalweg.tables.read.options import Reader, ReadOptions, Request
 from thalweg.tables.read.parquet import Parquet
 from thalweg.tables.read.sniff import sniff
 from thalweg.tables.read.workbook import Workbook
+from thalweg.tables.reading import Reading
 
 LABEL_COLUMNS = 3  # a total's label stands at the left
 
@@ -34,6 +35,7 @@ class Table:
             self._open = opened.pop_all()
         first = self._files[0]
         self.origin, self.names, self.headed = first.origin, first.reader.names, first.described.headed
+        self.separator = first.described.separator if first.described.format == "delimited" else None
         self.sparse = first.described.format == "libsvm"
         self.categorical = first.reader.categorical if isinstance(first.reader, Parquet) else set()
         """The columns that are stored as categories."""
@@ -116,9 +118,11 @@ class File:
         asked |= {KEPT + own[name]: KEPT + name for name in request.keep}
         gaps = names.assign(self.options.na)
         columns, text, keep = ([own[name] for name in part] for part in request[:3])
+        doubted = self._doubted(request.readings)
         readings = {own[name]: reading for name, reading in request.readings.items()}
         # Only a reading without a unit takes a written number as it takes a stored one.
         written = [name for name, each in readings.items() if each.type != "number" or each.unit]
+        written += [own[name] for name in doubted]
         own_request = Request(columns, {*text, *written}, keep, request.every_row, readings)
         may_have_total = self.described.format in ("delimited", "workbook")
         frames = self._checked_for_total(own_request) if may_have_total else self.reader.frames(own_request)
@@ -129,7 +133,18 @@ class File:
             frame = frame.with_columns(
                 cells.with_gaps(frame[name], gaps[name], self.decimal) for name in asked if name in gaps
             )
-            yield Chunk(frame.rename({old: new for old, new in asked.items() if old != new}), self.origin)
+            chunk = Chunk(frame.rename({old: new for old, new in asked.items() if old != new}), self.origin)
+            for name, reading in doubted.items():
+                reading.refuse_unknown_marks(chunk, name)
+            yield chunk
+
+    def _doubted(self, readings: Mapping[str, Reading]) -> dict[str, Reading]:
+        """Those of a model's readings whose marks this file contradicts, without these marks."""
+        if self.options.decimal:
+            return {}
+        signs = self.described.marks_beside(self.options.training_separator)
+        here = {name: reading.in_file(*signs) for name, reading in readings.items()}
+        return {name: reading for name, reading in here.items() if reading != readings[name]}
 
     def _checked_for_total(self, request: Request) -> Iterator[pl.DataFrame]:
         """The frames, with a note on rows of totals, and without those unless every row is asked for."""
@@ -145,8 +160,9 @@ class File:
             sums.add(last)
             yield _without(last, unasked)
             last = frame
-        if len(summary := sums.summary_rows(last[[ROW, *request.columns, *labels]])):
-            note = RowOfSums(last[ROW][int(summary[-1])], request.every_row, len(summary) - 1)
+        summary, held = sums.summary_rows(last[[ROW, *request.columns, *labels]])
+        if len(summary):
+            note = SummaryRows(last[ROW][int(summary[-1])], request.every_row, len(summary) - 1, held)
             if note not in self.reader.notes:  # a file may be read twice
                 self.reader.notes.append(note)
             if not request.every_row:

@@ -32,6 +32,8 @@ class ReadOptions(Hints):
     """What a LIBSVM file calls the first column of a matrix."""
     known_column: str | None = None
     """A name that the header has, if there is a header."""
+    training_separator: str | None = None
+    """For rows that are new to a model, the separator of the file that it learned from."""
     piece: int = 1 << 23
     """About how many characters are read at a time."""
 

@@ -21,6 +21,7 @@ from thalweg.tables.read.records import SPACES, Record, is_empty_row, is_figure,
 
 MAX_COLUMNS = 100_000  # each costs work in Python; wider data belongs in a sparse format
 NO_SEPARATOR = "\x1f"
+SUGGESTED_MARKS = {";": ",", ",": "."}  # a spreadsheet parts cells by semicolons where commas are decimal
 _JOINED = re.compile(r" |\d[-:/].*,|,.*[-:/]\d\d?[-:/]|\..*,.*\.|,(?!\d{3}\b).*,")
 """In what looks like one figure, a sign that it is several: 10:30,5 or 1.5,2.5."""
 
@@ -54,6 +55,12 @@ class Description(NamedTuple):
     def usual_decimal(self) -> str | None:
         """That where none is shown. Semicolons suggest a decimal comma, so a point may mark thousands."""
         return None if self.separator == ";" or len(self.shown) > 1 else "."
+
+    def marks_beside(self, training_separator: str | None) -> tuple[str | None, str | None]:
+        """The decimal mark that its cells show, and that which its separator suggests if it is a new one."""
+        assumed = self.separator == "," and self.decimal == "."
+        suggested = SUGGESTED_MARKS.get(self.separator) if self.separator != training_separator else None
+        return None if assumed else self.decimal, suggested
 
 
 def sniff(content: Content) -> Description:
