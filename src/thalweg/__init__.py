@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from thalweg.views.comparison import compare as compare
     from thalweg.views.report import report as report
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that a program pays only for the libraries that it needs.
 _HOMES = {
