@@ -26,9 +26,9 @@ COMMANDS = {
     "score": "score saved models on new rows, or compare them",
     "curve": "fit a curve to a table, with errors, bands and a page",
     "minimize": "minimise a formula or a negative log-likelihood",
-    "compare": "race rules or learning rates on a formula or a table",
+    "compare": "compare descent rules or learning rates on a formula or a table",
     "demo": "run a short lesson on gradient descent",
-    "explore": "touch a descent in your browser: drag its rate, click its start",
+    "explore": "explore a descent in your browser: drag its rate, click its start",
 }
 BAD_INPUT, INTERRUPTED, READER_LEFT = 2, 130, 141
 

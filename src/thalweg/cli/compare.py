@@ -1,4 +1,4 @@
-"""Race rules or learning rates on one problem: a formula with --start, or a table with --target."""
+"""Compare descent rules or learning rates on a formula (with --start) or on a table (with --target)."""
 
 import os
 import re
@@ -36,8 +36,12 @@ def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("problem", nargs="+", metavar="FORMULA|FILE", help="as for `thalweg minimize`, or for `thalweg fit`")
     several = partial(add, action="append", metavar="A,B")
-    several("--methods", "--method", help="such as gd,momentum:gamma=0.5 (default: all)")
-    several("--learning-rates", "--learning-rate", help="(default: automatic; for one rule, four of them)")
+    several("--methods", "--method", help="the rules to run, such as gd,momentum:gamma=0.5 (default: all)")
+    several(
+        "--learning-rates",
+        "--learning-rate",
+        help="the rates to run each rule at (default: its automatic rate; a single rule gets four)",
+    )
     add("--json", action="store_true", help="print one JSON object")
     declare_report(parser)
     declare_options(parser, "every descent", DESCENT, without=("method", "learning_rate"))

@@ -47,7 +47,7 @@ def declare(parser: ArgumentParser) -> None:
     add("formula", metavar="FORMULA", help="response ~ model; quote a column's odd name in `backticks`")
     add("files", nargs="+", metavar="FILE", help="CSV or other text, .xlsx or Parquet; - for stdin")
     declare_parameters(parser)
-    add("--by", action="append", metavar="COLUMN", help="fit each group of rows that this column labels")
+    add("--by", action="append", metavar="COLUMN", help="fit a separate curve for each value of this column")
     add(
         "--shared",
         action="append",
@@ -61,7 +61,7 @@ def declare(parser: ArgumentParser) -> None:
         type=float,
         default=1.0,
         metavar="X",
-        help="with --loss, where outliers begin (default: 1)",
+        help="with --loss, the residual at which outliers begin (default: 1)",
     )
     add(
         "--search",
@@ -71,7 +71,9 @@ def declare(parser: ArgumentParser) -> None:
     add("--restarts", type=int, default=0, metavar="N", help="try this many other starts too")
     declare_uncertainty(parser)
     add("--output", metavar="FILE.csv", help="write each row with its fitted value, residual and band")
-    add("--table", metavar="FILE.csv", help="write the parameters and errors; with --by, a row a group")
+    add(
+        "--table", metavar="FILE.csv", help="write the parameters and errors; with --by, a row for each curve"
+    )
     add("--json", action="store_true", help="print one JSON object instead of the summary")
     declare_report(parser)
     declare_options(parser, "the descent", BUDGET)

@@ -14,7 +14,9 @@ HOW_TO_READ = (
 
 
 def declare(parser: ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", help="the lesson. With none, it runs `line` and lists the others")
+    parser.add_argument(
+        "name", nargs="?", help="the lesson, such as momentum (default: run `line`, and list the others)"
+    )
     declare_report(parser)
 
 

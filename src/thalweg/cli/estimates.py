@@ -32,9 +32,11 @@ def declare_uncertainty(parser: ArgumentParser) -> None:
         type=_level,
         default=0.95,
         metavar="P",
-        help="of the intervals and the band (default: 0.95)",
+        help="the confidence level of the intervals and the band (default: 0.95)",
     )
-    add("--profile", action="store_true", help="give profile-likelihood intervals, which may be lopsided")
+    add(
+        "--profile", action="store_true", help="give profile-likelihood intervals, which needn't be symmetric"
+    )
 
 
 def _level(text: str) -> float:

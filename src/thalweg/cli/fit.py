@@ -45,7 +45,7 @@ def declare(parser: ArgumentParser) -> None:
     add("--test", metavar="FILE", action="append", help="score the model on this file too")
     add("--holdout", metavar="FRACTION", type=float, help="set this share of the rows aside, to score on")
     add("--cv", metavar="FOLDS", type=int, help="score it by cross-validation too, over this many folds")
-    add("--coefficients", metavar="FILE.csv", help="write every coefficient, as the model holds it")
+    add("--coefficients", metavar="FILE.csv", help="write every coefficient to this file, in full")
     add("--json", action="store_true", help="print one JSON object instead of the summary")
     declare_report(parser)
     large = declare_table(parser)

@@ -47,15 +47,17 @@ def _on(help: str, off: dict[str, Any]) -> dict[str, Any]:
 
 DESCENT = {
     "method": _value(
-        "NAME", "auto (default), gd, sgd, adagrad, momentum, nesterov, rmsprop, adam; or momentum:gamma=0.5"
+        "NAME",
+        "auto (default), or a rule: gd, sgd, adagrad, momentum, nesterov, rmsprop or adam. "
+        "A rule's settings follow its name, as in momentum:gamma=0.5",
     ),
-    "learning_rate": _value("RATE", "a named method's rate (default: from the curvature)"),
-    "schedule": _value("NAME", "constant, inverse_sqrt, cosine or warmup_cosine"),
+    "learning_rate": _value("RATE", "a named rule's rate (default: from the curvature)"),
+    "schedule": _value("NAME", "how the rate changes: constant, inverse_sqrt, cosine or warmup_cosine"),
     "batch_size": _value("ROWS", "rows per step: a number, or all"),
     "shuffle": _off("--no-shuffle", "take the rows in their order"),
-    "max_iter": _value("N", "most passes over the data; most steps where there is none; or auto")
+    "max_iter": _value("N", "the limit on steps, or on a named rule's passes over the rows (default: auto)")
     | {"type": _number_or_default},
-    "tol": _value("TOL", "how near the optimum is near enough; 0 runs exactly --max-iter; or auto")
+    "tol": _value("TOL", "the relative accuracy; 0 runs exactly --max-iter (default: auto)")
     | {"type": _number_or_default},
     "random_state": _value("SEED", "the seed (default: 0)"),
 }
@@ -75,16 +77,19 @@ MODEL = {
     "l1_ratio": _value("SHARE", "the penalty's L1 share, from 0 (default) to 1"),
     "fit_intercept": _off("--no-fit-intercept", "fit no intercept"),
     "scale": _on(
-        "descend in scaled columns (default)", _off("--no-scale", "descend in the columns' own units")
+        "a named rule steps in scaled columns (default)",
+        _off("--no-scale", "it steps in the columns' own units"),
     ),
-    "quantile": _value("Q", "the quantile loss's level (default: 0.5)"),
+    "quantile": _value("Q", "the quantile that --loss quantile predicts (default: 0.5)"),
     "power": _value("P", "the Tweedie loss's power (default: 1.5)"),
-    "delta": _value("D", "where the Huber loss turns linear (default: from the data)"),
+    "delta": _value("D", "the residual at which the Huber loss turns linear (default: from the data)"),
     "n_jobs": _value("N", "threads (default: every core, where that pays)"),
 }
 ERRORS = {
     "cov_type": _text(
-        "KIND", "nonrobust (default, with no penalty), HC1 for robust ones, cluster with --groups, or none"
+        "KIND",
+        "nonrobust (classical; the default), HC1 (robust), cluster (by --groups) or none. "
+        "A fit with a penalty has none",
     ),
 }
 COLUMNS = {
@@ -102,21 +107,19 @@ COLUMNS = {
     "exposure": _text("COLUMN", "what each count was collected over, such as years insured; fits a rate"),
     "offset": _text("COLUMN", "a term whose coefficient is 1, on the scale of the coefficients"),
     "groups": _text("COLUMN", "labels the rows that belong together, such as those of one customer"),
-    "split_by": _text(
-        "COLUMN", "dates or numbers; --holdout, --cv and --alpha cv then hold out the latest rows"
-    ),
-    "label": _several("", "read the target's LABEL as CLASS, as where --test spells it differently")
+    "split_by": _text("COLUMN", "hold out the latest rows by this column, in --holdout, --cv and --alpha cv"),
+    "label": _several("", "read LABEL in the target as CLASS, where a file spells it differently")
     | {"nargs": 2, "metavar": ("LABEL", "CLASS")},
 }
 READING = {
-    "na": _several("VALUE", "a spelling of a gap, such as -200; COLUMN=VALUE for one column"),
+    "na": _several("VALUE", "read this as a missing value, such as -200; or COLUMN=VALUE for one column"),
     "encoding": _text("NAME", "the text's encoding, such as cp1252 or gbk (default: utf-8)"),
-    "separator": _text("MARK", "between cells: a character, tab or space"),
+    "separator": _text("MARK", "what stands between cells: a character, tab or space"),
     "decimal": _text("MARK", "the decimal mark: . or ,"),
     "dates": _text("ORDER", "dmy, mdy or ymd, for dates such as 01/02/24"),
     "first_year": _value("YEAR", "the earliest year that two digits stand for, such as 1930"),
     "clock": _text("FORM", "h:mm or m:ss, for times such as 12:30"),
-    "bare_numbers": _text("HOW", "unit or plain: whether 40 among percentages is 40%% or 40"),
+    "bare_numbers": _text("HOW", "how to read 40 among percentages: unit (as 40%%) or plain (as 40)"),
     "header": _on("the first row names the columns", _off("--no-header", "the first row is data")),
     "skip": _value("LINES", "how many lines stand above the header"),
     "sheet": _text("NAME", "a workbook's sheet (default: the first with a table)"),

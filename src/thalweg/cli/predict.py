@@ -40,7 +40,7 @@ def declare_new_rows(parser: ArgumentParser) -> None:
         "--threshold", type=float, metavar="P", help="choose the second of two classes above this probability"
     )
     add("--exposure", metavar="COLUMN", help="the exposure, in place of the column that the model names")
-    add("--offset", metavar="COLUMN", help="the offset, likewise")
+    add("--offset", metavar="COLUMN", help="the offset, in place of the column that the model names")
     add("--first-index", type=int, metavar="0|1", help="where LIBSVM indices start, for a model of a matrix")
     add("--memory", metavar="SIZE", help="read in pieces small enough for this, such as 200MB")
     declare_options(parser, "reading (found from the file unless given)", READING)

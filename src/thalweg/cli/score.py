@@ -1,4 +1,4 @@
-"""Score saved models on rows whose target is known, beside a model with no columns."""
+"""Score saved models on rows whose target is known, beside a baseline that has only an intercept."""
 
 from argparse import ArgumentParser, Namespace
 from typing import Any
