@@ -44,23 +44,39 @@ def curve_fit(
     nan_policy: str | None = None,
     **settings: Any,
 ) -> Any:
-    """Fit a formula such as `y ~ a*exp(-k*t)` to `data`, or `f(xdata, *parameters)` to `ydata`.
+    """Fit a curve by least squares: a formula to `data`, or a Python function to `xdata` and `ydata`.
 
-    A formula's parameters are its names that are no column. A function's take their names from its signature.
-    `p0` is a sequence, or maps names to starts. `sigma` is each value's standard deviation: for a formula it
-    may name a column, and for a function it may be a covariance matrix. `bounds` is `(lows, highs)`, or maps
-    names to pairs. `fixed` names parameters to hold, or maps them to values. `nan_policy="omit"` leaves out
-    the rows with a gap. `settings` are a descent's. The other arguments are as in SciPy's `curve_fit`.
+    The arguments up to `jac` are those of `scipy.optimize.curve_fit`, in the same order.
 
-    Starts that are missing are searched for. `search=True` searches for all of them, with `p0` as one
-    candidate, and `search=False` for none. `loss` is "huber", "soft_l1", "cauchy" or "arctan" for a fit in
-    which residuals beyond `f_scale` count for less. A function may be fitted to complex `ydata`.
+    Args:
+        f: A formula such as "y ~ a*exp(-k*t)", in which each name that is no column is a parameter. Or a
+            function `f(xdata, a, k)`, whose signature names the parameters.
+        xdata, ydata: A function's inputs, and the values to fit, which may be complex.
+        p0: The starts, in order or by name. Those that are left out are searched for.
+        sigma: Each value's standard deviation, or one for all. For a formula it may name a column, and for a
+            function it may be a covariance matrix.
+        absolute_sigma: Whether to take `sigma` as it is. Otherwise the errors are scaled to the residuals.
+        check_finite: False allows NaN and infinity in `xdata`.
+        bounds: `(lows, highs)`, or pairs by name. The model is never called outside them.
+        method: "auto", which SciPy's names also mean, or a named rule as in `minimize`.
+        jac: A function with the arguments of `f` that gives its Jacobian. The default is finite differences.
+        data: A formula's table: a frame, or a mapping of columns.
+        fixed: The parameters to hold: their names, or their values by name.
+        by: A column, several columns, or a label for each row. Each group of rows gets a fit of its own.
+        shared: With `by`, the parameters that have one value for all groups.
+        n_jobs: With `by`, the number of threads for a formula. The default is one for each core.
+        progress: With `by`, it is called as `progress(done, total)` while the groups finish.
+        loss: "linear", or to resist outliers "huber", "soft_l1", "cauchy" or "arctan".
+        f_scale: With such a `loss`, residuals beyond this count for less than their squares.
+        search: True searches for every start, with `p0` as one candidate. False searches for none.
+        restarts: The number of further starts to try.
+        full_output: Whether to return SciPy's tuple `(popt, pcov, infodict, mesg, ier)`.
+        nan_policy: "omit" leaves out the rows with a gap, which is otherwise an error.
+        settings: `max_iter`, `max_evaluations`, `max_time`, `tol`, `callback`, `random_state` and the
+            settings of a named rule, as in `minimize`.
 
-    It returns a `CurveRun`, which also unpacks as SciPy's `popt, pcov`.
-
-    With `by`, a column or a label for each row, each group of rows gets a fit of its own, and the result is a
-    `CurveFits`. A formula's groups are fitted on `n_jobs` threads. The `shared` parameters have one value
-    for all groups. `progress(done, total)` is told how many groups have been fitted.
+    Returns:
+        A `CurveRun`, which also unpacks as SciPy's `popt, pcov`. With `by`, a `CurveFits`.
     """
     require(nan_policy in (None, "raise", "omit"), "nan_policy", "'raise', 'omit' or None", nan_policy)
     descent, omits_gaps = arguments.read_settings(method, settings), nan_policy == "omit"

@@ -81,18 +81,23 @@ class _Linear(BaseEstimator):
         groups: Any = None,
         split_by: Any = None,
     ) -> Self:
-        """Descend to the optimum. `run_` then says how it ended.
+        """Fit the model, and return it. `run_` then says how the descent ended.
 
-        `X` is an array, a sparse matrix, a frame, a Polars LazyFrame or a Dask collection. With a frame,
-        `y`, `sample_weight`, `offset`, `exposure` and `groups` may each name one of its columns. The model
-        remembers the name of an offset or an exposure, and `predict` and `score` read that column.
-        A `formula` names the target, and then `y` may be left out.
+        If `X` is a frame, `y`, `sample_weight` and the last four arguments may each name one of its columns.
+        The model remembers the name of an offset or an exposure, and `predict` and `score` read that column.
 
-        `offset` is added to the linear predictor. `exposure` is the time or size that a count or a total was
-        collected over, for the losses with a log link. `coef_init` and `intercept_init` are where to start.
-        `groups` labels the rows that belong together, such as those of one customer, for clustered errors
-        and for the folds of `alpha="cv"`. With `split_by`, a column of dates or numbers, those folds are
-        scored on later rows than they learn from.
+        Args:
+            X: The rows: an array, a sparse matrix, a frame, a Polars LazyFrame or a Dask collection.
+            y: The target, unless a `formula` names it. For a classifier it may hold shares from 0 to 1, if
+                `sample_weight` counts each row's trials.
+            sample_weight: How many rows each row counts for.
+            coef_init, intercept_init: Where to start.
+            offset: A term that is added to the linear predictor, with a coefficient of 1.
+            exposure: The time or size that each count or total was collected over, under a log link.
+            groups: A label shared by the rows that belong together, such as those of one customer. Clustered
+                errors and the folds of alpha="cv" use it.
+            split_by: Dates or numbers. The folds of alpha="cv" are then scored on later rows than they learn
+                from.
         """
         options, threads = self._options(), thread_count(self.n_jobs)
         arguments = self._arguments(X, y, sample_weight, offset, exposure)._replace(
@@ -108,7 +113,7 @@ class _Linear(BaseEstimator):
         return self
 
     def predict(self, X: Any, offset: Any = None, *, exposure: Any = None) -> Any:
-        """The expected target, or the likeliest class, of each row. Dask input gives a lazy Dask array.
+        """The expected target of each row of `X`. Dask input gives a lazy Dask array.
 
         An `offset` or `exposure` replaces the column that the model remembers: `exposure=1` gives the rate.
         """
@@ -119,7 +124,7 @@ class _Linear(BaseEstimator):
     ) -> float:
         """The accuracy for classes, the share of the deviance explained (D²) under a log link, and else R².
 
-        The arguments are those of `fit`, and the offset and exposure are found as by `predict`.
+        `X`, `y` and `sample_weight` are as in `fit`, and `offset` and `exposure` as in `predict`.
         """
         arguments = Arguments(X, y, sample_weight, offset, exposure)
         score, notes = score_arguments(self._for_new_rows(), arguments, self.n_jobs)
@@ -127,11 +132,12 @@ class _Linear(BaseEstimator):
         return score
 
     def save(self, path: FilePath) -> None:
-        """Write the model to a file that `thalweg.load` and `thalweg predict` read."""
+        """Write the model to the file `path`, which `thalweg.load` and `thalweg predict` read."""
         saving.save(self._fitted(), path)
 
     @property
     def coef_(self) -> np.ndarray:
+        """The coefficients, in the data's own units. A classifier has a row for each output."""
         coef = self._fitted().coef
         return coef if self._classifies else coef[0]
 
@@ -141,6 +147,7 @@ class _Linear(BaseEstimator):
 
     @property
     def intercept_(self) -> Any:
+        """The intercept. A classifier has one for each row of `coef_`."""
         intercept = self._fitted().intercept
         return intercept if self._classifies else intercept[0]
 
@@ -166,7 +173,7 @@ class _Linear(BaseEstimator):
 
     @property
     def covariance_(self) -> np.ndarray:
-        """Of the estimates, in the order of the rows of `coef_table_`. NaN stands for a null."""
+        """The estimates' covariance, in the order of the rows of `coef_table_`. NaN stands for a null."""
         return self._inference().covariance
 
     @property
@@ -176,7 +183,7 @@ class _Linear(BaseEstimator):
 
     @property
     def deviance_(self) -> float:
-        """Of the training rows. For the squared loss it is the residual sum of squares."""
+        """The deviance of the training rows. For the squared loss it is the residual sum of squares."""
         return self._inference().deviance
 
     @property
@@ -310,18 +317,41 @@ def _warn(notes: Sequence[Note], stacklevel: int) -> None:
 class Regressor(RegressorMixin, _Linear):
     """A linear or generalised linear model of a number. It needs no scaling and no tuning.
 
-    `loss` is "squared", "huber" (with `delta`), "quantile" (with `quantile`), or with a log link
-    "poisson", "gamma" or "tweedie" (with `power`). `alpha` is the penalty: a number, "cv" to have it
-    chosen, or "auto" for none; `l1_ratio` is the share of it that is L1. `method` names a rule, such as
-    "adam", to use in place of the automatic descent.
-    `formula` chooses the terms from a frame's columns, as in "y ~ bs(age) + C(zone) + text(note)"; "auto" is
-    then no penalty, unless there is a text().
-    `cov_type` is the kind of standard errors in `coef_table_` and `summary()`: "nonrobust", which a formula
-    brings by default, "HC1", "cluster" (by the `groups` of `fit`) or "none".
-    `reading` settles text in a frame that has two meanings, as `{"decimal": ","}` does for 1,234.
+    Args:
+        loss: "squared", "huber" or "quantile"; or "poisson", "gamma" or "tweedie", which have a log link.
+        formula: The target and the terms, from a frame's columns, as in "y ~ bs(age) + C(zone)".
+        alpha: The penalty: a number, or "cv" to choose it by cross-validation. "auto" is no penalty, unless
+            the formula has a text().
+        l1_ratio: The share of the penalty that is L1, from 0 (ridge) to 1 (lasso).
+        fit_intercept: Whether to fit an intercept. It is never penalised.
+        cov_type: The kind of standard errors: "nonrobust", "HC1", "cluster" (by the `groups` of `fit`) or
+            "none". The default is "nonrobust" with a formula, and otherwise none.
+        scale: Whether a named rule steps in scaled columns. The optimum is the same either way.
+        method: "auto", or a rule: "gd", "sgd", "adagrad", "momentum", "nesterov", "rmsprop", "adam" or a
+            `Rule`.
+        learning_rate: A named rule's rate, or "auto" to have it found.
+        schedule: How the rate changes: "auto", "constant", "inverse_sqrt", "cosine", "warmup_cosine", or a
+            function from the step to a share of the rate.
+        batch_size: The rows in a step: a number, "all" or "auto".
+        shuffle: Whether each pass takes the rows in a new random order.
+        max_iter: The most passes over the rows, or for method="auto" the most steps.
+        tol: How far above the optimum the objective may end, relatively. 0 runs exactly `max_iter`.
+        random_state: The seed.
+        callback: Is called after each iteration with an object that has `nit`, `step`, `loss` and `x`. It
+            stops the run by returning True.
+        trace: Whether a named rule keeps each step's gradient, state and move in the run's `history`.
+        warm_start: Whether `fit` starts from the coefficients of the last fit.
+        n_jobs: The number of threads. The default is one for each core.
+        reading: How to read text that has two meanings, as `{"decimal": ","}` says for 1,234.
+        quantile: The quantile that the quantile loss predicts.
+        power: The Tweedie loss's power, from 1 to 2.
+        delta: The residual at which the Huber loss turns linear. "auto" takes it from the data.
 
-    After `fit`, `coef_` and `intercept_` are in the data's own units, `run_` tells how the descent
-    went, and `notes_` what was done with the data.
+    Attributes:
+        run_: The `Run`, which says how the descent ended.
+        alpha_: The penalty that was used.
+        n_iter_: The number of iterations.
+        n_features_in_, feature_names_in_: The number of input columns and, for a frame, their names.
     """
 
     _classifies = False
@@ -337,7 +367,10 @@ class Regressor(RegressorMixin, _Linear):
     def partial_fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None, exposure: Any = None
     ) -> Self:
-        """One pass over a chunk, from where the last call left off."""
+        """Make one pass over a chunk of rows, from where the last call left off, and return the model.
+
+        `X`, `y`, `sample_weight`, `offset` and `exposure` are as in `fit`.
+        """
         return self._partial_fit(self._arguments(X, y, sample_weight, offset, exposure))
 
 
@@ -351,19 +384,40 @@ def _gives_probabilities(classifier: "Classifier") -> bool:
 class Classifier(ClassifierMixin, _Linear):
     """A linear model of a class. It needs no scaling and no tuning.
 
-    `loss` is "logistic", which is softmax above two classes, or "hinge". `alpha` is the penalty: a number,
-    "cv" to have it chosen, or "auto" for a weak ridge that depends on no column's unit; `l1_ratio` is the
-    share of it that is L1. `method` names a rule, such as "adam", to use in place of the automatic descent.
-    `class_weight` is "balanced", or a factor on the weights by class. `y` may hold shares from 0 to 1, if
-    `sample_weight` counts each row's trials.
-    `formula` chooses the terms from a frame's columns, as in "y ~ bs(age) + C(zone) + text(note)"; "auto" is
-    then no penalty, unless there is a text().
-    `cov_type` is the kind of standard errors in `coef_table_` and `summary()`: "nonrobust", which a formula
-    brings by default, "HC1", "cluster" (by the `groups` of `fit`) or "none".
-    `reading` settles text in a frame that has two meanings, as `{"decimal": ","}` does for 1,234.
+    Args:
+        loss: "logistic", which is softmax above two classes, or "hinge".
+        formula: The target and the terms, from a frame's columns, as in "spam ~ text(note) + C(hour)".
+        alpha: The penalty: a number, or "cv" to choose it by cross-validation. "auto" is a weak ridge that
+            depends on no column's unit. With a formula it is no penalty, unless that has a text().
+        l1_ratio: The share of the penalty that is L1, from 0 (ridge) to 1 (lasso).
+        fit_intercept: Whether to fit an intercept. It is never penalised.
+        cov_type: The kind of standard errors: "nonrobust", "HC1", "cluster" (by the `groups` of `fit`) or
+            "none". The default is "nonrobust" with a formula, and otherwise none.
+        scale: Whether a named rule steps in scaled columns. The optimum is the same either way.
+        method: "auto", or a rule: "gd", "sgd", "adagrad", "momentum", "nesterov", "rmsprop", "adam" or a
+            `Rule`.
+        learning_rate: A named rule's rate, or "auto" to have it found.
+        schedule: How the rate changes: "auto", "constant", "inverse_sqrt", "cosine", "warmup_cosine", or a
+            function from the step to a share of the rate.
+        batch_size: The rows in a step: a number, "all" or "auto".
+        shuffle: Whether each pass takes the rows in a new random order.
+        max_iter: The most passes over the rows, or for method="auto" the most steps.
+        tol: How far above the optimum the objective may end, relatively. 0 runs exactly `max_iter`.
+        random_state: The seed.
+        callback: Is called after each iteration with an object that has `nit`, `step`, `loss` and `x`. It
+            stops the run by returning True.
+        trace: Whether a named rule keeps each step's gradient, state and move in the run's `history`.
+        warm_start: Whether `fit` starts from the coefficients of the last fit.
+        n_jobs: The number of threads. The default is one for each core.
+        reading: How to read text that has two meanings, as `{"decimal": ","}` says for 1,234.
+        class_weight: "balanced", or a dictionary of factors on the rows' weights by class.
 
-    After `fit`, `coef_` and `intercept_` are in the data's own units, `run_` tells how the descent
-    went, and `notes_` what was done with the data.
+    Attributes:
+        classes_: The classes, in order.
+        run_: The `Run`, which says how the descent ended.
+        alpha_: The penalty that was used.
+        n_iter_: The number of iterations.
+        n_features_in_, feature_names_in_: The number of input columns and, for a frame, their names.
     """
 
     _classifies = True
@@ -377,16 +431,22 @@ class Classifier(ClassifierMixin, _Linear):
     def predict(
         self, X: Any, offset: Any = None, *, exposure: Any = None, threshold: float | None = None
     ) -> Any:
-        """The likeliest class of each row. Dask input gives a lazy Dask array.
+        """The likeliest class of each row of `X`. Dask input gives a lazy Dask array.
 
-        With a `threshold`, it is the second of two classes wherever that one's probability is above it.
+        Args:
+            offset: Replaces the offset column that the model remembers.
+            exposure: Is there to match `Regressor.predict`. A classifier has none.
+            threshold: The second of two classes is predicted wherever its probability is above this.
         """
         return self._predict(Model.predictions, X, offset, exposure, threshold)
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, *, offset: Any = None
     ) -> Self:
-        """One pass over a chunk, from where the last call left off. The first call names all `classes`."""
+        """Make one pass over a chunk of rows, from where the last call left off, and return the model.
+
+        The first call must list all the `classes`. `X`, `y`, `sample_weight` and `offset` are as in `fit`.
+        """
         if classes is not None:
             classes, _ = encode_labels(as_array(classes, "classes").ravel())
             if self.__sklearn_is_fitted__() and not np.array_equal(classes, self.classes_):
@@ -396,22 +456,29 @@ class Classifier(ClassifierMixin, _Linear):
         return self._partial_fit(self._arguments(X, y, sample_weight, offset), classes)
 
     def decision_function(self, X: Any, offset: Any = None) -> Any:
-        """Each row's margin for the second of two classes, or rows by classes where there are more."""
+        """The linear predictor of each row of `X`, with an `offset` as in `predict`.
+
+        For two classes it is one number, which is positive for the second. For more, it is one for each
+        class.
+        """
         return self._predict(Model.margins, X, offset)
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any, offset: Any = None) -> Any:
-        """Rows by classes, in the order of `classes_`."""
+        """The probabilities, with a row for each row of `X` and a column for each of `classes_`.
+
+        `offset` is as in `predict`.
+        """
         return self._predict(Model.probabilities, X, offset)
 
     @available_if(_gives_probabilities)
     def predict_log_proba(self, X: Any, offset: Any = None) -> Any:
-        """The logarithms of `predict_proba`, also where those round to 0."""
+        """The logarithms of `predict_proba` for `X` and `offset`, also where those round to 0."""
         return self._predict(Model.log_probabilities, X, offset)
 
 
 def load(path: FilePath) -> Regressor | Classifier:
-    """The estimator in a file that `save` or `thalweg fit --model` wrote."""
+    """Read the estimator in the file `path`, which `save` or `thalweg fit --model` wrote."""
     model = saving.load(path)
     kind = Regressor if model.classes is None else Classifier
     estimator = kind(

@@ -53,19 +53,48 @@ def minimize(
     trace: bool = False,
     **from_scipy: Any,
 ) -> Any:
-    """Minimise `f(x, *args)` or a formula, from `x0`, and return a `Run` that says what happened.
+    """Minimise a formula or a Python function, and return a `Run` that says what happened.
 
     >>> minimize("(1-x)^2 + 100*(y-x^2)^2", {"x": -1.2, "y": 1}).verdict
     'converged'
 
-    For a formula `x0` maps names to values. With `data` it is the loss of one row, or a curve such as
-    `y ~ a*exp(-k*t)`, whose run has standard errors. `bounds` are pairs, in order or by name; `fixed` names
-    variables to hold; `restarts` is a number of further starts. It also serves as SciPy's `method`.
-    With `likelihood`, `f` is a negative log-likelihood, and the run has standard errors and profiles.
+    Args:
+        f: A formula, or a function that is called as `f(x, *args)`.
+        x0: The start. For a formula it maps names to values. For a function it may be any array, nested
+            dictionaries, lists and tuples of arrays, or a PyTorch module.
+        args: Further arguments of `f`, `jac`, `hess` and `hessp`.
+        method: "auto", "newton", or a rule: "gd", "sgd", "adagrad", "momentum", "nesterov", "rmsprop", "adam"
+            or a `Rule`.
+        jac: The gradient: a function, True if `f` returns it after the value, "jax" or "torch". The default
+            is finite differences.
+        hess: A function that gives the Hessian.
+        hessp: A function `hessp(x, p, *args)` that gives the Hessian times `p`.
+        bounds: Pairs `(low, high)`, in order or by name. `f` is never called outside them.
+        fixed: The variables to hold: their names, or their values by name.
+        data: The rows. A formula is then the loss of one row, or a curve such as "y ~ a*exp(-k*t)". With
+            `data=(X, y)`, a function is called as `f(x, X, y, *args)` and gives a batch's mean loss.
+        holdout: Rows that a function is scored on but not trained on: a share, or arrays like `data`.
+        sigma, absolute_sigma: For a curve, as in `curve_fit`.
+        likelihood: Whether `f` is a negative log-likelihood. The run then has standard errors and profiles.
+        restarts: The number of further starts to try.
+        learning_rate: A named rule's rate, or "auto" to have it found.
+        schedule: How the rate changes: "auto", "constant", "inverse_sqrt", "cosine", "warmup_cosine", or a
+            function from the step to a share of the rate.
+        batch_size: The rows in a step: a number, "all" or "auto".
+        shuffle: Whether each pass takes the rows in a new random order.
+        max_iter: The most steps or, with `data`, the most passes over the rows.
+        max_evaluations: The most calls of `f`.
+        max_time: The most seconds.
+        tol: The accuracy, as a share of each variable's scale. 0 runs exactly `max_iter`.
+        random_state: The seed.
+        callback: Is called after each iteration with an object that has `nit`, `step`, `loss` and `x`. It
+            stops the run by returning True.
+        trace: Whether a named rule keeps each step's gradient, state and move in the run's `history`.
+        from_scipy: What `scipy.optimize.minimize` passes on when this function is its `method`.
 
-    For a Python function `x0` may be any array, nested dictionaries, lists and tuples of arrays, or a PyTorch
-    module, and `jac` may be "jax" or "torch". With `data=(X, y)`, `f(parameters, X, y, *args)` is a batch's
-    mean loss. `holdout` is a share of the rows, or arrays like `data`, to watch and not train on.
+    Returns:
+        A `FunctionRun`. More exactly, it is a `CurveRun` for a curve, a `LikelihoodRun` with `likelihood`,
+        and a `TrainingRun` on batches.
     """
     if "constraints" in from_scipy and callback is not None:
         callback = _scipy_callback(callback)

@@ -11,7 +11,11 @@ EVERY_UPDATE_WORK = 1e8  # the arithmetic that a run may spend on recording the 
 
 
 class History(NamedTuple):
-    """One entry per recorded update, from the start (step 0) on, in the user's units."""
+    """The path of a descent, with one entry for each recorded update from the start on.
+
+    `step` counts the updates from 0, `loss` is the loss after each, and `x` has a row of parameters for each,
+    in the user's units.
+    """
 
     step: np.ndarray
     loss: np.ndarray
@@ -27,14 +31,18 @@ class TracedHistory(History):
 
     These are in the variables that the rule moves, which for a model are those of the scaled columns. No
     update led to the first record, so there they are NaN.
+
+    Attributes:
+        gradient: The gradient as the rule saw it: on the step's batch, and at any look-ahead.
+        velocity, squares: The rule's state after the step.
+        move: What the rule added to the parameters, before any bound or L1 penalty cut it short.
+        rate: The learning rate, after its schedule.
     """
 
     gradient: np.ndarray
-    """As the rule saw it: on the step's batch, and for Nesterov's rule at the look-ahead."""
     velocity: np.ndarray
     squares: np.ndarray
     move: np.ndarray
-    """Before any bound or L1 penalty cut it short."""
     rate: np.ndarray
 
 

@@ -39,7 +39,10 @@ class Ending(Wording):
 
 
 class Progress(NamedTuple):
-    """What a callback sees after each pass, or each step where there is no data."""
+    """What a callback sees after each pass, or each step where there is no data.
+
+    `nit` counts the iterations so far and `step` the updates. `loss` is the loss at the parameters `x`.
+    """
 
     nit: int
     step: int
@@ -78,10 +81,23 @@ class Landscape(Protocol):
 
 @dataclass(repr=False, eq=False)
 class Run:
-    """The result of a descent.
+    """The result of a descent. `verdict`, `message` and `remedy` say how it ended.
 
-    As in SciPy, `x` is the point found, `fun` the loss there, `nit` the iterations and `nfev` the
-    evaluations. `verdict`, `message` and `remedy` say how it ended, and `history` is its path.
+    Attributes:
+        x: The point that was found, as a flat array. `parameters` has it by name.
+        fun: The loss at `x`.
+        nit, nfev: The numbers of iterations and of evaluations.
+        ending: Why the run ended, as data. `verdict`, `message` and `remedy` come from it.
+        history: The path of the descent.
+        method: The rule's name, or the kind of descent that `auto` picked.
+        seconds: The time that the descent took.
+        learning_rate: The rate that a named rule started with.
+        rate_limit: The largest stable rate for a named rule, where the curvature was measured.
+        names: A name for each entry of `x`, where there are any.
+        landscape: The function or the rows that were minimised, for the plots. Pickling leaves it behind.
+        x_error: For a model that converged, about how far each entry of `x` is from the optimum's.
+        fixed_length: Whether it made exactly the iterations that were asked for, by `max_iter` with `tol=0`.
+        structured: `x` in the structure of a start that was more than a plain vector.
     """
 
     x: np.ndarray
@@ -89,27 +105,20 @@ class Run:
     nit: int
     nfev: int
     ending: Ending
-    """Why the run ended, as data. `verdict`, `message` and `remedy` come from it."""
     history: History
     method: str
-    """The rule's name, or the kind of descent that `auto` picked."""
     seconds: float = 0.0
     learning_rate: float | None = None
-    """The rate that a named rule started with."""
     rate_limit: float | None = None
-    """The largest stable rate for a named rule, where the curvature was measured."""
     names: Sequence[str] | None = None
-    """A name for each entry of `x`, where there are any."""
     landscape: Landscape | None = None
     x_error: np.ndarray | None = None
-    """For a model that converged, about how far each entry of `x` is from the optimum's."""
     fixed_length: bool = False
-    """Whether it made exactly the iterations that were asked for, by `max_iter` with `tol=0`."""
     structured: Any = None
-    """`x` in the structure of a start that was more than a plain vector."""
 
     @property
     def verdict(self) -> Verdict:
+        """How the run ended, in one word. It compares equal to text such as "converged"."""
         return self.ending.verdict
 
     @property
@@ -124,6 +133,7 @@ class Run:
 
     @property
     def success(self) -> bool:
+        """Whether the verdict is "converged"."""
         return self.verdict == Verdict.CONVERGED
 
     @property

@@ -29,7 +29,11 @@ class Rule:
     """Whether a step with no gradient is a fixed linear map, so that many can be caught up at once."""
 
     def step(self, gradient: Values, velocity: Values, squares: Values, rate: float, t: int) -> Step:
-        """The move, and the new `velocity` and `squares`: two slots of state that start at zero."""
+        """Return the move to add to the parameters, and the new `velocity` and `squares`.
+
+        Those two are the rule's state, and start at zero. `gradient` is that of the step's batch, `rate` is
+        the learning rate after its schedule, and `t` counts the steps from 0.
+        """
         raise NotImplementedError
 
     def lookahead(self) -> float:
@@ -39,7 +43,7 @@ class Rule:
     def gain(self, squares: Values, rate: float, t: int) -> Values:
         """The effective step size: how far a steady gradient of 1 moves a parameter in one step.
 
-        It sizes L1's proximal step.
+        It sizes L1's proximal step. `squares`, `rate` and `t` are as in `step`.
         """
         return rate
 
@@ -113,6 +117,8 @@ class Momentum(Rule):
 class Nesterov(Momentum):
     """Nesterov's accelerated gradient (1983), in the form of Sutskever and others (2013).
 
+    `gamma` is the share of the velocity that a step keeps.
+
     v ← γ·v − η·∇f(θ + γ·v)
     θ ← θ + v
 
@@ -128,7 +134,9 @@ class Nesterov(Momentum):
 
 @dataclass(frozen=True)
 class RMSProp(Rule):
-    """RMSProp (Tieleman and Hinton, 2012). `rho` is the decay of the mean square.
+    """RMSProp (Tieleman and Hinton, 2012).
+
+    `rho` is the decay of the mean square, and `epsilon` keeps the divisor away from 0.
 
     s ← ρ·s + (1 − ρ)·g²
     θ ← θ − η·g / (√s + ε)
@@ -149,7 +157,9 @@ class RMSProp(Rule):
 
 @dataclass(frozen=True)
 class Adam(Rule):
-    """Adam (Kingma and Ba, 2015, algorithm 1). `beta1` and `beta2` are the decays of the two moments.
+    """Adam (Kingma and Ba, 2015, algorithm 1).
+
+    `beta1` and `beta2` are the decays of the two moments, and `epsilon` keeps the divisor away from 0.
 
     v ← β₁·v + (1 − β₁)·g
     s ← β₂·s + (1 − β₂)·g²

@@ -67,7 +67,7 @@ class Estimates(Run):
         return critical_value(level, self._error_degrees_of_freedom())
 
     def intervals(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
-        """Each parameter's Wald interval: its value ± `critical_value(level)` standard errors."""
+        """Each parameter's Wald interval at this `level`: its value ± `critical_value` standard errors."""
         reach = self.critical_value(level) * np.sqrt(self.covariance.diagonal())
         ends = zip((self.x - reach).tolist(), (self.x + reach).tolist(), strict=True)
         return dict(zip(self.entries, ends, strict=True))
@@ -80,7 +80,7 @@ class Estimates(Run):
         return float(value[0]), float(self._covariance_root().errors(gradient)[0])
 
     def profile(self, name: str | int, level: float = 0.95) -> tuple[float, float]:
-        """The profile-likelihood interval of the parameter with this `name` or position.
+        """The profile-likelihood interval, at this `level`, of the parameter with this `name` or position.
 
         The others are fitted again at each of its values, so the interval follows the model's curvature and
         needn't be symmetric. An end that the data don't set is the parameter's bound, or infinite.
@@ -103,7 +103,8 @@ class Estimates(Run):
     ) -> "pl.DataFrame":
         """A row for each parameter: `parameter`, `estimate`, `std_error`, `ci_lower` and `ci_upper`.
 
-        Each formula in `derive` gets a row too. `profiles`, by parameter, replace the Wald intervals.
+        `level` is that of the intervals. Each formula in `derive` gets a row too. `profiles`, by parameter,
+        replace the Wald intervals.
         """
         import polars as pl
 
@@ -125,7 +126,10 @@ class Estimates(Run):
     def summary_tables(
         self, level: float = 0.95, derive: Sequence[str] = (), profiles: Intervals | None = None
     ) -> dict[str, Table]:
-        """The summary's tables by title, as rows under a header. The arguments are `parameter_table`'s."""
+        """The summary's tables by title, as rows under a header.
+
+        `level`, `derive` and `profiles` are as in `parameter_table`.
+        """
         percent, remarks = f"{100 * level:.6g}%", self._remarks()
         rows = [["name", "value", "standard error", f"{percent} {'profile' if profiles else 'interval'}"]]
         rows += [each.cells() for each in self._parameter_estimates(level, profiles)]

@@ -24,14 +24,17 @@ NO_MINIMUM = (Verdict.DIVERGED, Verdict.UNBOUNDED, Verdict.SADDLE, Verdict.STOPP
 
 @dataclass(repr=False, eq=False)
 class LikelihoodRun(Estimates, FunctionRun):
-    """The result of `minimize(..., likelihood=True)`."""
+    """The result of `minimize(..., likelihood=True)`.
+
+    Attributes:
+        covariance: The inverse of the observed information, the Hessian of the negative log-likelihood.
+        undetermined: The parameters that the likelihood can't determine. Their standard errors are infinite.
+        rows: How many rows `fun` is the mean of, or 0 where there is no data.
+    """
 
     covariance: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
-    """The inverse of the observed information: the Hessian of the negative log-likelihood."""
     undetermined: Sequence[str] = ()
-    """The parameters that the likelihood can't determine. Their standard errors are infinite."""
     rows: int = 0
-    """How many rows `fun` is the mean of, or 0 where there is no data."""
     _root: CovarianceRoot | None = None
 
     @property

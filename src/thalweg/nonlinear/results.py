@@ -21,24 +21,27 @@ Table = list[list[str]]
 
 
 class Minimum(NamedTuple):
-    """A local minimum that at least one start converged to."""
+    """A local minimum: its place `x`, its value `fun`, and how many `starts` converged to it."""
 
     x: np.ndarray
     fun: float
     starts: int
-    """How many starts led to it."""
 
 
 @dataclass(repr=False, eq=False)
 class FunctionRun(Run):
-    """The result of `minimize`. It can also be read as SciPy's `OptimizeResult` is."""
+    """The result of `minimize`: a `Run` that can also be read as SciPy's `OptimizeResult` is.
+
+    Attributes:
+        njev: The number of gradients that were computed.
+        minima: The distinct minima that were confirmed, from the lowest.
+        active_bounds: The variables that ended on a bound, each with "lower" or "upper". Fixed ones don't
+            count.
+    """
 
     njev: int = 0
-    """How many gradients were computed."""
     minima: Sequence[Minimum] = ()
-    """The distinct minima that were confirmed, from the lowest."""
     active_bounds: Mapping[str, str] = field(default_factory=dict)
-    """The variables that ended on a bound, each with "lower" or "upper". Fixed ones don't count."""
 
     @property
     def jac(self) -> np.ndarray:
@@ -68,9 +71,11 @@ class FunctionRun(Run):
         return ["message", "success", "status", "fun", "x", "nit", *gradient, "nfev", "njev"]
 
     def items(self) -> list[tuple[str, Any]]:
+        """Each of `keys()` with its value."""
         return list(dict(self).items())
 
     def get(self, name: str, default: Any = None) -> Any:
+        """The attribute with this `name`, or `default` if there is none."""
         return getattr(self, name, default)
 
     def tables(self) -> dict[str, Table]:
@@ -120,21 +125,28 @@ def _digits(value: float) -> str:
 
 @dataclass(repr=False, eq=False)
 class CurveRun(CurveStatistics, FunctionRun):
-    """The result of fitting a curve. `fun` is the mean of the squared residuals, each over its `sigma`."""
+    """The result of fitting a curve. `fun` is the mean of the squared residuals, each over its `sigma`.
+
+    Attributes:
+        covariance: The covariance of the parameters in the linearised model, in the order of `x`.
+        residuals: The data less the fit.
+        degrees_of_freedom: The number of rows less `rank`.
+        undetermined: The parameters that the data can't determine. Their standard errors are infinite.
+        rank: How many parameters, or combinations of them, the data determine.
+        absolute_sigma: Whether `sigma` was taken as it is, and not scaled to the residuals.
+        shared: In a global fit, what this group shares. `degrees_of_freedom` and `rank` are then the whole
+            fit's.
+        pooled_rss: In a global fit, the sum of every group's `rss`.
+    """
 
     covariance: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     residuals: np.ndarray = field(default_factory=lambda: np.empty(0))
-    """The data less the fit."""
     degrees_of_freedom: int = 0
     undetermined: Sequence[str] = ()
-    """The parameters that the data can't determine. Their standard errors are infinite."""
     rank: int = 0
-    """How many parameters, or combinations of them, the data determine."""
     absolute_sigma: bool = False
     shared: Sequence[str] = ()
-    """In a global fit, what this group shares. `degrees_of_freedom` and `rank` are then the whole fit's."""
     pooled_rss: float | None = None
-    """In a global fit, the sum of every group's `rss`."""
 
     def __iter__(self) -> Iterator[np.ndarray]:
         """For SciPy's `popt, pcov = curve_fit(...)`. They show no verdict, so a failure is an error here."""
@@ -158,7 +170,7 @@ class CurveRun(CurveStatistics, FunctionRun):
         return popt, pcov, {"nfev": self.nfev, "fvec": -self.landscape.residuals(popt)}, self.message, 1
 
     def predict(self, data: Any) -> np.ndarray:
-        """The fitted curve on new inputs: a table for a formula, or `xdata` for a Python model."""
+        """The fitted curve on new `data`: a table for a formula, or `xdata` for a Python model."""
         if not isinstance(self.landscape, FormulaCurve | PythonCurve):
             raise InputError("this run was pickled, which leaves its model behind. Use its parameters")
         return self.landscape.curve(self.x, data)

@@ -9,7 +9,10 @@ from thalweg.nonlinear.results import FunctionRun, Table
 
 
 class LearningCurve(NamedTuple):
-    """The losses at the start and after each pass. Unlike `history`, it is never thinned."""
+    """The losses at the start and after each pass. Unlike `history`, it is never thinned.
+
+    `step` counts the updates, `loss` is that of the training rows, and `holdout_loss` that of any held out.
+    """
 
     step: np.ndarray
     loss: np.ndarray
@@ -18,19 +21,23 @@ class LearningCurve(NamedTuple):
 
 @dataclass(repr=False, eq=False)
 class TrainingRun(FunctionRun):
-    """The result of `minimize` on batches. `fun` is the mean loss of all the rows that were trained on."""
+    """The result of `minimize` on batches. `fun` is the mean loss of all the rows that were trained on.
+
+    Attributes:
+        learning_curve: The losses at the start and after each pass.
+        holdout_loss: The loss of the held-out rows at `x`.
+        holdout_rows: The positions in `data` of the rows that were held out, where `holdout` was a share.
+        settings: The rule, rate, schedule, batch size and passes that repeat this run.
+        arrays: The name and shape of each array, in the order of `x`.
+    """
 
     learning_curve: LearningCurve = field(
         default_factory=lambda: LearningCurve(np.empty(0), np.empty(0), None)
     )
     holdout_loss: float | None = None
-    """The loss of the held-out rows at `x`."""
     holdout_rows: np.ndarray | None = None
-    """The positions in `data` of the rows that were held out, where `holdout` was a share."""
     settings: dict[str, Any] = field(default_factory=dict)
-    """The rule, rate, schedule, batch size and passes that repeat this run."""
     arrays: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    """The name and shape of each array, in the order of `x`."""
 
     def array_table(self) -> Table:
         """Each array's shape, its root mean square, and that of its move from the start."""

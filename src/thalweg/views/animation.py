@@ -31,8 +31,12 @@ def animate(
 ) -> Axes:
     """Save a GIF of the paths advancing over the map, with the loss curve beside it.
 
-    Given `ax`, it draws the map there and animates every thalweg plot in that figure. See `contour`
-    for the options.
+    Args:
+        runs: A run, a fitted estimator, a list of them, a comparison, or a dictionary from labels to runs.
+        path: The GIF file to write.
+        frames, fps: The most frames in all, and the frames in a second.
+        ax: The axes to draw the map on. Every thalweg plot in their figure is then animated.
+        options: `pair`, `xlim`, `ylim`, `levels`, `marks` and `resolution`, as in `contour`.
     """
     require(Path(path).suffix.lower() == ".gif", "path", "a name that ends in .gif", str(path))
     require(is_count(frames, 2) and frames <= 1000, "frames", "a whole number from 2 to 1000", frames)

@@ -11,10 +11,15 @@ from thalweg.views.runs import Runs, best, by_effect, labelled, model_of, names_
 
 
 def coefficients(runs: Runs, *, most: int = 20, ax: Axes | None = None) -> Axes:
-    """Draw the `most` coefficients of greatest effect, without the intercept.
+    """Draw the coefficients of greatest effect, without the intercept, and return the axes.
 
-    A bar is the coefficient times its column's standard deviation, so that bars compare whatever the
-    columns' units. The number beside it is the coefficient itself.
+    A bar is the coefficient times its column's standard deviation, so that bars compare whatever the columns'
+    units. The number beside it is the coefficient itself.
+
+    Args:
+        runs: A run, a fitted estimator, a list of them, a comparison, or a dictionary from labels to runs.
+        most: How many coefficients to draw.
+        ax: The axes to draw on. The default is a new figure.
     """
     require(is_count(most), "most", "a whole number from 1", most)
     shown = labelled(runs)

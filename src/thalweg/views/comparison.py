@@ -33,9 +33,11 @@ class Comparison(list[Run]):
         self._labels = list(runs)
 
     def keys(self) -> list[str]:
+        """The runs' labels, in order."""
         return list(self._labels)
 
     def items(self) -> Iterator[tuple[str, Run]]:
+        """Each label with its run."""
         return zip(self._labels, self, strict=True)
 
     def __getitem__(self, key: Any) -> Any:
@@ -60,11 +62,15 @@ class Comparison(list[Run]):
 def compare(
     problem: Any, *given: Any, methods: Methods = None, learning_rates: Rates = None, **settings: Any
 ) -> Comparison:
-    """Run each of `methods` at each of `learning_rates` on one problem.
+    """Run several methods or learning rates on one problem, and return the runs as a `Comparison`.
 
-    The problem is a function or a formula and its start, as for `minimize`; or an estimator, X and y.
-    The other `settings` apply to every run. By default, every method runs at its automatic rate.
-    One rule with no rates runs at four: too small, right, bouncing across the valley, and diverging.
+    Args:
+        problem: A function or a formula, as for `minimize`, or an estimator.
+        given: What follows it: the start of a function or a formula, or an estimator's X and y.
+        methods: A method's name or a `Rule`, or a list of them. The default is every method.
+        learning_rates: The rates at which each rule runs. The default is its automatic rate. But a single
+            rule then runs at four: too small, right, bouncing across the valley, and diverging.
+        settings: Other arguments of `minimize` or of the estimator, which apply to every run.
     """
     if not hasattr(problem, "get_params"):
         if callable(problem) and given:

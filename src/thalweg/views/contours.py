@@ -18,14 +18,18 @@ LOSS_COLOURS = LinearSegmentedColormap.from_list("losses", ["#8db4d0", "#c3dadf"
 
 
 def contour(runs: Runs, *, ax: Axes | None = None, **options: Any) -> Axes:
-    """Draw the contour map with each path, its start and end, and the best point of a grid over the map.
+    """Draw the contour map with each path and the best point of a grid, and return the axes.
 
-    The options, which `surface` and `animate` share:
-
-    - `pair`: two parameters, by name or position. Above two, the default is the path's best plane.
-    - `xlim`, `ylim`: the ranges. `levels`: how many, or their losses.
-    - `marks`: points to mark, as `{"truth": (4.2, -150)}`.
-    - `resolution`: the grid's points along each side. The default depends on what a point costs.
+    Args:
+        runs: A run, a fitted estimator, a list of them, a comparison, or a dictionary from labels to runs.
+        ax: The axes to draw on. The default is a new figure.
+        options: Any of the following, which `surface` and `animate` share.
+        pair: The two parameters to draw, by name or position. Above two, the default is the plane that holds
+            most of the path.
+        xlim, ylim: The ranges.
+        levels: The number of contours, or their losses.
+        marks: Points to mark, as in `{"truth": (4.2, -150)}`.
+        resolution: The grid's points along each side. The default depends on what a point costs.
     """
     grid = measure_grid(runs, **options)
     return draw_contour(grid, axes(ax))

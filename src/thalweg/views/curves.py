@@ -33,10 +33,13 @@ EARLY_PART = 20  # curves that settle within the axis's length over this get a l
 
 
 def loss(runs: Runs, *, scale: str = "auto", ax: Axes | None = None) -> Axes:
-    """Draw the loss at each step, and the loss of any held-out rows as a dashed line.
+    """Draw the loss at each step, with that of any held-out rows as a dashed line, and return the axes.
 
-    `scale` is "linear", "log", or "gap": the loss above the lowest that any run reached, on a log
-    scale. "auto" takes the gap where a run converged to a loss that is not zero.
+    Args:
+        runs: A run, a fitted estimator, a list of them, a comparison, or a dictionary from labels to runs.
+        scale: "linear", "log", or "gap": the loss above the lowest that any run reached, on a log scale.
+            "auto" takes the gap where a run converged to a loss that is not zero.
+        ax: The axes to draw on. The default is a new figure.
     """
     if scale not in SCALES:
         raise unknown("scale", scale, SCALES)
@@ -145,7 +148,13 @@ def _draw(ax: Axes, runs: dict[str, Run], steps: list[np.ndarray], heights: list
 
 
 def parameter(runs: Runs, which: str | int = 0, *, ax: Axes | None = None) -> Axes:
-    """Draw the value of one parameter, given by name or position, at each step."""
+    """Draw the value of one parameter at each step, and return the axes.
+
+    Args:
+        runs: A run, a fitted estimator, a list of them, a comparison, or a dictionary from labels to runs.
+        which: The parameter's name or position.
+        ax: The axes to draw on. The default is a new figure.
+    """
     shown = labelled(runs)
     positions = [position_of(run, which) for run in shown.values()]
     histories = [thinned(run.history) for run in shown.values()]

@@ -31,11 +31,15 @@ DASHES = ("solid", "dashed", "dotted", "dashdot")
 
 
 def fit(runs: Runs, *, ax: Axes | None = None) -> Axes:
-    """Draw the data with the fitted line or curve, or with the decision boundary.
+    """Draw the data with the fitted line or curve, or with the decision boundary, and return the axes.
 
-    With more columns than that can show, draw predicted against actual; and, unless `ax` is given,
-    the coefficients beside it. One fitted curve also gets error bars and its band; and, unless `ax` is
-    given, its residuals beneath and its parameters beside it. The fits of many groups are small multiples.
+    A model with more columns than that can show is drawn as predicted against actual. One fitted curve also
+    gets error bars and its band. The fits of many groups get a small panel each.
+
+    Args:
+        runs: A run, a fitted estimator, a list of them, a comparison, or a dictionary from labels to runs.
+        ax: The axes to draw on. The default is a new figure, which adds a model's coefficients, or a curve's
+            residuals and parameters.
     """
     if are_groups(runs):
         from thalweg.views.curve_groups import groups_figure

@@ -60,11 +60,20 @@ def report(
 ) -> None:
     """Write a page that needs no network, in which a reader can drag through the steps.
 
-    `paragraphs` introduce the pictures, and `tables` (rows under a header, by title) follow them.
-    `sections`, if given, are the page's whole body instead. `command` and `code` say how to repeat it.
-    The page of a fitted estimator, or of a run that comes with its model's `account`, opens with the model.
-    `spell(name, value)` writes the settings that a verdict proposes. The other options
-    are those of `plot.contour`.
+    The page of a fitted estimator opens with the model.
+
+    Args:
+        runs: A run, a fitted estimator, a list of them, a comparison, or a dictionary from labels to runs.
+        path: The HTML file to write.
+        title: The page's heading.
+        command, code: The command line and the Python that repeat the run.
+        tables: Tables to follow the pictures, by title. Each is a list of rows under a header.
+        paragraphs: Text that introduces the pictures.
+        pictures: Pictures in place of the usual ones.
+        sections: The page's whole body, in place of the usual one.
+        account: The model that a run fitted, with its scores, for the page to open with.
+        spell: Is called as `spell(name, value)` to write a setting that a verdict proposes.
+        options: `pair`, `xlim`, `ylim`, `levels`, `marks` and `resolution`, as in `plot.contour`.
     """
     if are_groups(runs):
         from thalweg.views.curve_groups import groups_sections

@@ -19,7 +19,13 @@ BOX, ELEVATION, AZIMUTHS = (4, 4, 2.6), 38, (-60, -120, -30, -150, 60, 120, 30, 
 
 
 def surface(runs: Runs, *, ax: Axes | None = None, **options: Any) -> Axes:
-    """Draw the surface with each path on it; for one variable, the curve. See `contour` for the options."""
+    """Draw the 3-D surface with each path on it, or for one variable the curve, and return the axes.
+
+    Args:
+        runs: A run, a fitted estimator, a list of them, a comparison, or a dictionary from labels to runs.
+        ax: The axes to draw on, made with `projection="3d"`. The default is a new figure.
+        options: `pair`, `xlim`, `ylim`, `levels`, `marks` and `resolution`, as in `contour`.
+    """
     grid = measure_grid(runs, **options)
     if grid.losses.ndim == 1:
         return draw_contour(grid, axes(ax))

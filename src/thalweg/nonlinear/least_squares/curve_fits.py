@@ -66,9 +66,16 @@ def _notes(box: Box, outcomes: Outcomes) -> dict[int, str]:
 
 
 class CurveFits(Mapping[Any, CurveRun]):
-    """One fit for each group. `table` has them all, and `fits[key]` is one group's `CurveRun`.
+    """One fit for each group. `fits[key]` is one group's `CurveRun`.
 
     A key is a group's label, or a tuple of labels where `by` names several columns.
+
+    Attributes:
+        table: A Polars frame with a row for each group: its labels, each parameter and its standard error,
+            `rss` and `verdict`. If any group has one of the `notes`, they follow in the column `note`.
+        by, names: The columns that label the groups, and the names of the parameters.
+        shared: The parameters that have one value for all groups.
+        rows: The rows that were fitted.
     """
 
     rows: statistics.GroupRows
@@ -80,12 +87,7 @@ class CurveFits(Mapping[Any, CurveRun]):
         self.by, self.names = keys.columns, list(box.names or ())
         self._notes = _notes(box, outcomes)
         self.shared: list[str] = []
-        """The parameters that have one value for all groups."""
         self.table = self._table()
-        """A row for each group: its labels, each parameter and its standard error, `rss` and `verdict`.
-
-        If any group has one of the `notes`, they follow in the column `note`.
-        """
 
     def _table(self) -> pl.DataFrame:
         outcomes, columns = self._outcomes, self._keys.get_columns()

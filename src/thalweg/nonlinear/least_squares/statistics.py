@@ -72,9 +72,9 @@ class CurveStatistics(Estimates):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The lower and the upper edge of a pointwise band round the curve, by the delta method.
 
-        `data` is as for `predict`; the default is the fitted rows. The "confidence" band holds the true curve
-        with the probability `level`, and the "prediction" band a new measurement. `sigma` is that
-        measurement's; by default it is interpolated between those of the fitted rows.
+        `data` is as for `predict`; the default is the fitted rows. A band of the `kind` "confidence" holds
+        the true curve with the probability `level`, and a "prediction" band holds a new measurement. `sigma`
+        is that measurement's; by default it is interpolated between those of the fitted rows.
         """
         if kind not in BANDS:
             raise unknown("kind of band", kind, BANDS)
