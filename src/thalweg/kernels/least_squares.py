@@ -7,10 +7,9 @@ import numpy as np
 from numba.extending import overload
 
 from thalweg.formula.operations import Tape
-from thalweg.kernels.compiler import INLINED, inner, kernel
+from thalweg.kernels.compiler import INLINED, called, inner, kernel
 from thalweg.kernels.jacobian import LANES, aligned_rows, backward, forward, slot_count
 from thalweg.kernels.jacobian import new_workspace as new_workspace
-from thalweg.kernels.linking import called
 from thalweg.numerics.least_squares import differences, levenberg_marquardt, optimality, qr, trust_region
 from thalweg.numerics.least_squares.state import CONVERGED, LINEARIZE, PROBE
 
