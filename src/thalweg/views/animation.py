@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,7 +14,7 @@ from thalweg.errors import is_count, is_number, require
 from thalweg.views.canvas import offscreen, pixels, trails
 from thalweg.views.contours import draw_contour
 from thalweg.views.curves import loss
-from thalweg.views.grid import measure_grid
+from thalweg.views.grid import MapOptions, measure_grid
 from thalweg.views.runs import Runs
 
 LAST_FRAME_MS = 1500
@@ -27,7 +27,7 @@ def animate(
     frames: int = 80,
     fps: float = 12,
     ax: Axes | None = None,
-    **options: Any,
+    **options: Unpack[MapOptions],
 ) -> Axes:
     """Save a GIF of the paths advancing over the map, with the loss curve beside it.
 

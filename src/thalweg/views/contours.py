@@ -1,6 +1,6 @@
 """The landscape from above, with the paths on it; for one variable, its curve."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +9,7 @@ from matplotlib.patches import Rectangle
 
 from thalweg.core.text import distinct_numerals
 from thalweg.views.canvas import GREY, axes, finish
-from thalweg.views.grid import LossGrid, measure_grid, rank
+from thalweg.views.grid import LossGrid, MapOptions, measure_grid, rank
 from thalweg.views.paths import draw_paths
 from thalweg.views.runs import Runs
 
@@ -17,7 +17,7 @@ from thalweg.views.runs import Runs
 LOSS_COLOURS = LinearSegmentedColormap.from_list("losses", ["#8db4d0", "#c3dadf", "#e8ecdc", "#fcf7ea"])
 
 
-def contour(runs: Runs, *, ax: Axes | None = None, **options: Any) -> Axes:
+def contour(runs: Runs, *, ax: Axes | None = None, **options: Unpack[MapOptions]) -> Axes:
     """Draw the contour map with each path and the best point of a grid, and return the axes.
 
     Args:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -82,6 +82,17 @@ def rank(losses: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """Each loss on a scale where level k is at k."""
     below, above = 2 * levels[0] - levels[1], 2 * levels[-1] - levels[-2]
     return np.interp(losses, [below, *levels, above], np.arange(-1, len(levels) + 1))
+
+
+class MapOptions(TypedDict, total=False):
+    """The keywords of `measure_grid`, so that editors can offer them for each plot that has a map."""
+
+    pair: Sequence[str | int] | None
+    xlim: Range
+    ylim: Range
+    levels: int | Sequence[float]
+    marks: Mapping[str, Any] | None
+    resolution: int | None
 
 
 def measure_grid(

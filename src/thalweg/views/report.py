@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import chain
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from thalweg.views.animation import stops
 from thalweg.views.canvas import colour
 from thalweg.views.curve_page import curve_section
 from thalweg.views.curve_plot import is_curve
-from thalweg.views.grid import measure_grid
+from thalweg.views.grid import MapOptions, measure_grid
 from thalweg.views.lettering import FONT_NOTE, lacks_font
 from thalweg.views.outcomes import STEPS_NOTE, outcome_table, ran_as_asked, status, steps_needed, winner_text
 from thalweg.views.page import rasterise, render
@@ -56,7 +56,7 @@ def report(
     sections: Sequence[Section] | None = None,
     account: "Account | None" = None,
     spell: Spelling = as_keyword,
-    **options: Any,
+    **options: Unpack[MapOptions],
 ) -> None:
     """Write a page that needs no network, in which a reader can drag through the steps.
 
@@ -152,7 +152,7 @@ def usual_numbers(runs: dict[str, Run], tables: Mapping[str, Table]) -> list[Sec
     return sections + [Section(title, table=rows) for title, rows in {**tables, **parameters}.items()]
 
 
-def usual_pictures(runs: dict[str, Run], notes: list[str], **options: Any) -> list[Picture]:
+def usual_pictures(runs: dict[str, Run], notes: list[str], **options: Unpack[MapOptions]) -> list[Picture]:
     """Every picture that suits these runs. `notes` gains the reason where the map can't be drawn."""
     pictures = [Picture("The loss", partial(curves.loss, runs))]
     try:

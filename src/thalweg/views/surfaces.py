@@ -1,6 +1,6 @@
 """The landscape in three dimensions, with the paths on it."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +10,7 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 from thalweg.core.text import distinct_numerals, numeral
 from thalweg.views.canvas import GREY, axes, finish
 from thalweg.views.contours import LOSS_COLOURS, draw_contour
-from thalweg.views.grid import LossGrid, measure_grid
+from thalweg.views.grid import LossGrid, MapOptions, measure_grid
 from thalweg.views.paths import draw_paths
 from thalweg.views.runs import Runs
 
@@ -18,7 +18,7 @@ MOST_TILES = 54  # along each side of a surface
 BOX, ELEVATION, AZIMUTHS = (4, 4, 2.6), 38, (-60, -120, -30, -150, 60, 120, 30, 150)
 
 
-def surface(runs: Runs, *, ax: Axes | None = None, **options: Any) -> Axes:
+def surface(runs: Runs, *, ax: Axes | None = None, **options: Unpack[MapOptions]) -> Axes:
     """Draw the 3-D surface with each path on it, or for one variable the curve, and return the axes.
 
     Args:
