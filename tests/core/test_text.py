@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from thalweg.core.text import to_its_error
+from thalweg.core.text import counted, to_its_error
 
 
 @pytest.mark.parametrize(
@@ -30,3 +30,7 @@ def test_digits_go_down_to_the_error(value, error, text):
 @given(st.floats(-1e300, 1e300), st.floats(1e-300, 1e300))
 def test_rounding_hides_nothing_that_matters(value, error):
     assert abs(float(to_its_error(value, error)) - value) <= max(error / 100, 1e-14 * abs(value))
+
+
+def test_only_one_of_a_thing_is_singular():
+    assert [counted(count, "row") for count in (0, 1, 2400)] == ["0 rows", "1 row", "2,400 rows"]

@@ -11,6 +11,7 @@ from thalweg.cli.estimates import Account, declare_uncertainty
 from thalweg.cli.options import DESCENT, READING, as_option, declare_options, given, number_or_word
 from thalweg.cli.output import check_outputs, exit_status, message_of, note, say, say_json, say_tables
 from thalweg.cli.reporting import declare_report, write_report
+from thalweg.core.text import counted
 from thalweg.errors import InputError
 
 if TYPE_CHECKING:
@@ -169,5 +170,5 @@ def run(args: Namespace) -> int:
     else:
         say(message_of(result))
         say_tables(tables)
-        say(f"\nThe value is {result.fun:.7g}, after {result.nit:,} iterations of {result.method}")
+        say(f"\nThe value is {result.fun:.7g}, after {counted(result.nit, 'iteration')} of {result.method}")
     return exit_status(result, args.tol)

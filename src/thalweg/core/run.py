@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from thalweg.core.history import History
+from thalweg.core.text import counted
 from thalweg.core.wording import Remedy, Wording
 
 
@@ -151,7 +152,7 @@ class Run:
         return (
             f"{self.message}\n"
             f"  method: {self.method}\n"
-            f"  loss:   {self.fun:.7g} after {self.nit:,} iterations, in {self.seconds:.2g} s"
+            f"  loss:   {self.fun:.7g} after {counted(self.nit, 'iteration')}, in {self.seconds:.2g} s"
         )
 
     def _repr_html_(self) -> str:

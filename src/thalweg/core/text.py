@@ -48,6 +48,11 @@ def align_decimal_points(rows: Sequence[Sequence[str]]) -> list[list[str]]:
     ]
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as "1 row" or "2,400 rows"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def shortened(name: str, most: int = 50) -> str:
     """The name with its middle cut out, because long names tend to differ at their ends."""
     return name if len(name) <= most else f"{name[: most - most // 3 - 3]}...{name[-(most // 3) :]}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import ClassVar
 
+from thalweg.core.text import counted
 from thalweg.core.wording import Note, Spelling, Wording
 
 MAX_NAMES_LISTED = 20  # in a message, which should fit on a few lines
@@ -18,10 +19,6 @@ def listed(items: Sequence[object], most: int = MAX_NAMES_LISTED) -> str:
         repr(item[:MAX_NAME_LENGTH] if isinstance(item, str) else item) for item in items[:most]
     )
     return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}s" if count > 1 else f"{count:,} {noun}"
 
 
 # Columns
@@ -122,7 +119,7 @@ class ReadAsNumber(ColumnNote):
         elif self.unit:
             parts = [f"in {self.unit}"]
         if self.gaps:
-            parts.append(_counted(self.gaps, "gap"))
+            parts.append(counted(self.gaps, "gap"))
         return ", ".join(parts)
 
 
@@ -138,7 +135,7 @@ class ReadAsCategory(ColumnNote):
     kind = "category"
 
     def details(self) -> str:
-        text = _counted(self.levels, "level")
+        text = counted(self.levels, "level")
         if self.has_gaps:
             text += " and gaps"
         if self.merged_case:
@@ -202,7 +199,7 @@ class DroppedRows(Note):
     warns = True
 
     def words(self, spell: Spelling) -> str:
-        return f"dropped {_counted(self.count, 'row')} {self.cause.value}"
+        return f"dropped {counted(self.count, 'row')} {self.cause.value}"
 
 
 @dataclass(frozen=True)
