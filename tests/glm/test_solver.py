@@ -54,8 +54,8 @@ def shaped(loss, rows, width, filled=1.0, classes=2, **penalty):
 @pytest.mark.parametrize(
     ("way", "problem"),
     [
-        ("sample of the rows", lambda: shaped("logistic", 120_000, 30, alpha=1e-5)),
-        ("sample of the rows", lambda: shaped("poisson", 120_000, 30)),
+        ("sample of the rows", lambda: shaped("logistic", 80_000, 60, alpha=1e-5)),
+        ("sample of the rows", lambda: shaped("poisson", 80_000, 60)),
         ("dual coordinate ascent", lambda: shaped("logistic", 5000, 4000, 0.01, alpha=1 / 3000)),
         ("dual coordinate ascent", lambda: shaped("logistic", 2000, 1500, 0.01, classes=3, alpha=1 / 1000)),
         ("dual coordinate ascent", lambda: shaped("hinge", 1200, 900, 0.3, alpha=1 / 1200)),

@@ -23,15 +23,15 @@ class InMemory(Blocks):
         self.stored = stored(block.rows)
         self.threads = max(1, min(threads, (self.stored + 8 * self.rows) // ENTRIES_PER_THREAD))
         rounds = 1 + self.stored // (ENTRIES_PER_BLOCK * self.threads)
-        self._parts = split(block, rounds * self.threads)
+        self.parts = split(block, rounds * self.threads)
 
     def map(self, function: Callable[..., Result], *arguments: Any) -> Iterable[Result]:
-        for first in range(0, len(self._parts), self.threads):
-            parts = self._parts[first : first + self.threads]
+        for first in range(0, len(self.parts), self.threads):
+            parts = self.parts[first : first + self.threads]
             yield from in_threads(lambda part: function(part, *arguments), parts)
 
     def total(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        if len(self._parts) == 1:  # a small fit makes dozens of passes, each shorter than sharing it out
+        if len(self.parts) == 1:  # a small fit makes dozens of passes, each shorter than sharing it out
             return function(self.block, *arguments)
         return super().total(function, *arguments)
 

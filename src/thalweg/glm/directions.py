@@ -59,8 +59,9 @@ class Step(NamedTuple):
 class SearchDirection(Protocol):
     """The source of `DampedNewton`'s directions: `QuasiNewton`, or under L1 `ProximalNewton`."""
 
-    sample: LinearObjective | None
-    """The rows that the curvature is measured on, where they are not all."""
+    @property
+    def sample(self) -> LinearObjective | None:
+        """The rows to find a start on. The curvature may be measured on them alone."""
 
     @property
     def name(self) -> str: ...

@@ -7,6 +7,7 @@ import numpy as np
 
 from thalweg.glm.directions import SearchDirection
 from thalweg.glm.line_search import line_search
+from thalweg.glm.narrow import ExactNewton
 from thalweg.glm.objective import Iterate, LinearObjective
 from thalweg.glm.stopping import Next, StoppingRule
 
@@ -44,7 +45,9 @@ class DampedNewton:
 
     def evaluate(self, theta: np.ndarray) -> Iterate:
         self.evaluations += 1
-        return self._objective.evaluate(theta)
+        return (self.directions if isinstance(self.directions, ExactNewton) else self._objective).evaluate(
+            theta
+        )
 
     def steps(self, point: Iterate, rule: StoppingRule, budget: int) -> Iterator[Iterate]:
         """The outer loop. Yields the iterate after each of at most `budget` steps."""

@@ -212,9 +212,13 @@ class LinearObjective:
 
     def largest_move(self, step: np.ndarray, enough: float) -> float:
         """The most that `step` changes a row's prediction, or any bound on that below `enough`."""
-        if (bound := float((self._farthest @ np.abs(step)).max())) <= enough:
+        if (bound := self.move_bound(step)) <= enough:
             return bound
         return max(self.blocks.map(_largest_move, self.scaling.weights(step), self.scaling.shift))
+
+    def move_bound(self, step: np.ndarray) -> float:
+        """A bound on `largest_move` from the columns' ranges."""
+        return float(self._farthest.dot(np.abs(step)).max())
 
     @cached_property
     def _farthest(self) -> np.ndarray:

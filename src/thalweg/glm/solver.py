@@ -2,13 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from thalweg.core.driver import Burst
+from thalweg.core.history import History
 from thalweg.core.run import Ending
 from thalweg.core.wording.models import StalledByRounding, TooFewNewtonSteps
 from thalweg.glm import orthant_newton, separation
@@ -17,6 +19,7 @@ from thalweg.glm.chunking import Chunking
 from thalweg.glm.costs import Shape
 from thalweg.glm.directions import QuasiNewton, SearchDirection
 from thalweg.glm.hessian_estimate import Factorisation
+from thalweg.glm.narrow import ExactNewton, SmallPivot
 from thalweg.glm.newton import DampedNewton
 from thalweg.glm.objective import LinearObjective
 from thalweg.glm.one_vs_rest import OneVsRest
@@ -31,6 +34,7 @@ Directions = Callable[[LinearObjective], SearchDirection]
 LOSS_ROUNDING = 1e-9  # relative. A later point whose loss is higher by less still counts as the best
 PART_TOL = 0.9  # of `tol`, for a subproblem, which leaves room for rounding in putting it back
 MOST_APPROXIMATE_STEPS = 200  # a limit only: a start or a fold is worth no more
+BURST_ENTRIES = 1 << 12  # parameters in the points that are reported together, if nobody watches
 WARM_START_TOL = 3e-3  # a sample's optimum is further than this from the whole data's anyway
 WARM_START_RIDGE = 0.1  # in rows: enough to keep a sample's chance separation finite
 
@@ -49,6 +53,8 @@ class LinearSolver:
     A specialised solver has a `name`, and `attempts`, which yields its steps so far, a point and a lower
     bound. If the certificate doesn't hold when it ends, Newton's method goes on from its best point. A small
     problem is polished: solved past `tol`, to full precision.
+
+    A narrow array needs no plan, unless `ExactNewton` leaves it unsettled.
     """
 
     budget = 10_000
@@ -64,14 +70,31 @@ class LinearSolver:
     ) -> None:
         """Unless `watched`, a specialised solver reports only some passes. `names` are the columns'."""
         self._objective, self._start, self._watched, self._names = objective, start, watched, names
-        self._null_model = objective.null_model()
-        self.null_loss = objective.constant_loss(self._null_model[-1])
+        self._tol, self._exact_first, self._null_model = tol, exact_first, objective.null_model()
+        self._narrow = ExactNewton.of(objective)
+        self.null_loss = (
+            self._narrow.constant_loss(self._null_model, starts_there=start is None)
+            if self._narrow
+            else objective.constant_loss(self._null_model[-1])
+        )
         """The objective with no coefficients."""
-        self.plan = plan(Shape.of(objective, self.null_loss), start is not None, tol, exact_first)
         self.certificate = Certificate(objective, tol or objective.family.tolerance, self.null_loss)
         self._newton: DampedNewton | None = None
         self._specialised_name, self._passes = "", 0
         self._best = Incumbent(0, self._null_model, self.null_loss)
+
+    @cached_property
+    def plan(self) -> Plan:
+        shape = Shape.of(self._objective, self.null_loss)
+        return plan(shape, self._start is not None, self._tol, self._exact_first)
+
+    @property
+    def _polishes(self) -> bool:
+        return (
+            self._tol == 0 or (self._tol is None and self._narrow.small)
+            if self._narrow
+            else self.plan.polishes
+        )
 
     @property
     def name(self) -> str:
@@ -85,17 +108,33 @@ class LinearSolver:
     def errors(self) -> np.ndarray | None:
         """About how far each coefficient is left from the optimum, where Newton's method can tell."""
         if self._newton is None or self._newton.untaken is None:
-            return np.zeros(self._null_model.shape) if self.plan.polishes else None
+            return np.zeros(self._null_model.shape) if self._polishes else None
         return 2 * np.abs(self._objective.scaling.coefficients(self._newton.untaken))
 
     def descend(self, budget: int) -> Iterator[Burst | Ending]:
-        objective = self._objective
-        for report in self._reports(budget):
-            if isinstance(report, Incumbent):
-                x = objective.to_run_vector(objective.scaling.coefficients(report.theta))
-                yield Burst.single(report.nit, report.loss, x)
-            else:
-                yield report
+        held: list[Incumbent] = []
+        try:
+            for report in self._reports(budget):
+                if isinstance(report, Incumbent):
+                    held.append(report)
+                    if not self._watched and len(held) * report.theta.size < BURST_ENTRIES:
+                        continue
+                if held:
+                    burst, held = self._burst(held), []
+                    yield burst
+                if isinstance(report, Ending):
+                    yield report
+        except KeyboardInterrupt:
+            if held:
+                yield self._burst(held)
+            raise
+
+    def _burst(self, points: list[Incumbent]) -> Burst:
+        nit, thetas, losses = zip(*points, strict=True)
+        coefficients = self._objective.scaling.coefficients(np.concatenate(thetas, axis=1))
+        x = self._objective.to_run_vector(coefficients.reshape(len(coefficients), len(points), -1))
+        steps = np.array(nit)
+        return Burst(History(steps, np.array(losses), x), steps)
 
     def solve(self) -> tuple[Incumbent, Ending]:
         """Run to the end without a driver, and return the best point and the ending."""
@@ -105,10 +144,10 @@ class LinearSolver:
 
     def approximate(self, tol: float) -> np.ndarray:
         """A point near the optimum, with no certificate."""
-        if self.plan.solver != "newton":
+        if not self._narrow and self.plan.solver != "newton":
             return LinearSolver(self._objective, tol, self._start).solve()[0].theta
         start = self._null_model if self._start is None else self._start
-        return _approximate(self._objective, self.plan, self.null_loss, start, tol)
+        return _approximate(self._objective, self.null_loss, start, tol)
 
     def _reports(self, budget: int) -> Iterator[Incumbent | Ending]:
         """The start, the best point after some or all of at most `budget` steps, and the ending."""
@@ -125,6 +164,8 @@ class LinearSolver:
 
     def _stages(self, budget: int) -> Iterator[Iterator[Incumbent]]:
         """Each takes over from the best point of the last, if that is not yet certified."""
+        if self._narrow:
+            yield self._by_exact_newton(self._narrow, budget)
         objective, directions = self._objective, partial(_directions, self.plan)
         if self._start is not None and self.plan.solver == "row_space" and not objective.penalty.absent:
             yield self._by_start()
@@ -135,6 +176,10 @@ class LinearSolver:
         yield self._by_newton(directions, budget)
         if objective.penalty.l1.size and self._null_model.size <= orthant_newton.LARGEST:
             yield self._by_newton(orthant_newton.OrthantNewton, budget)
+
+    def _by_exact_newton(self, narrow: ExactNewton, budget: int) -> Iterator[Incumbent]:
+        with suppress(SmallPivot):
+            yield from self._by_newton(lambda objective: narrow, budget)
 
     def _by_start(self) -> Iterator[Incumbent]:
         """No step at all: a start, such as cross-validation's, may be the optimum already."""
@@ -166,8 +211,8 @@ class LinearSolver:
     def _by_newton(self, directions: Directions, budget: int) -> Iterator[Incumbent]:
         objective, self._passes = self._objective, self.evaluations
         self._newton = newton = DampedNewton(objective, directions, self.null_loss)
-        point, sample = None, newton.directions.sample
-        if self._best.theta is self._null_model and sample is not None and not objective.family.quadratic:
+        point, cold = None, self._best.theta is self._null_model and not objective.family.quadratic
+        if cold and (sample := newton.directions.sample) is not None:
             point = newton.evaluate(self._warm_start(sample))
         if point is not None and point.loss < self.null_loss:
             self._best = Incumbent(self._best.nit + 1, point.theta, point.loss)
@@ -175,7 +220,7 @@ class LinearSolver:
         else:
             point = newton.evaluate(self._best.theta)
         rule = UntilCertified(
-            self.certificate, self.null_loss, self.plan.polishes, lambda: newton.directions.patience
+            self.certificate, self.null_loss, self._polishes, lambda: newton.directions.patience
         )
         for reached in newton.steps(point, rule, budget - self._best.nit):
             # Under smoothing, the objective itself may rise.
@@ -196,11 +241,11 @@ class LinearSolver:
         if objective.penalty.ridge.size:
             ridge = np.maximum(ridge, objective.user_penalty.ridge)
         sample = replace(sample, user_penalty=sample.user_penalty._replace(ridge=ridge), smoothing=0.0)
-        return _approximate(sample, plan(Shape.of(sample)), self.null_loss, self._null_model, WARM_START_TOL)
+        return _approximate(sample, self.null_loss, self._null_model, WARM_START_TOL)
 
     def _solve_part(self, part: LinearObjective, exact_first: bool = False) -> tuple[np.ndarray, float]:
         """A subproblem's optimum and its lower bound."""
-        tol = None if self.plan.polishes else PART_TOL * self.certificate.tol
+        tol = None if self._polishes else PART_TOL * self.certificate.tol
         solver = LinearSolver(part, tol, exact_first=exact_first)
         solver.certificate.has_no_minimum = self.certificate.has_no_minimum
         _, theta, loss = solver.solve()[0]
@@ -209,6 +254,8 @@ class LinearSolver:
         return theta, solver.certificate.lower_bound
 
     def _loss(self, theta: np.ndarray) -> float:
+        if self._narrow:
+            return self._narrow.evaluate(theta).loss
         return float(self._objective.losses(theta[:, None])[0])
 
     def _factorisation(self) -> Factorisation | None:
@@ -245,10 +292,15 @@ def _directions(planned: Plan, objective: LinearObjective) -> SearchDirection:
     )
 
 
-def _approximate(
-    objective: LinearObjective, planned: Plan, null_loss: float, start: np.ndarray, tol: float
-) -> np.ndarray:
-    newton = DampedNewton(objective, partial(_directions, planned), null_loss)
+def _approximate(objective: LinearObjective, null_loss: float, start: np.ndarray, tol: float) -> np.ndarray:
+    if narrow := ExactNewton.of(objective):
+        with suppress(SmallPivot):
+            return _near(objective, DampedNewton(objective, lambda _: narrow, null_loss), start, tol)
+    directions = partial(_directions, plan(Shape.of(objective)))
+    return _near(objective, DampedNewton(objective, directions, null_loss), start, tol)
+
+
+def _near(objective: LinearObjective, newton: DampedNewton, start: np.ndarray, tol: float) -> np.ndarray:
     rule = UntilNear(tol, objective.outlier_inflation)
     last = deque(newton.steps(newton.evaluate(start), rule, MOST_APPROXIMATE_STEPS), maxlen=1)
     return last[0].theta if last else start

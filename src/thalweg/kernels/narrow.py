@@ -1,0 +1,364 @@
+"""Newton's method on a narrow array: loss, gradient and Hessian in one pass, and the solve.
+
+A short row wastes most of a vector. So a `RUN` of rows at a time is transposed into `room`, where each line
+holds one figure of all those rows, and every loop runs along lines. The sums are products of lines:
+
+| Sums | Left | Right |
+|---|---|---|
+| gradient | weight·ℓ′ of each output | the columns x, the intercept's last |
+| Hessian | weight·ℓ″·x | x |
+| softmax's Hessian | weight·pₖ·pₗ for k > l | xₐ·x_b for a ≥ b |
+
+The last gives the whole Hessian, since diag(p) − ppᵀ = Σ pₖ·pₗ·(eₖ − eₗ)(eₖ − eₗ)ᵀ over k > l.
+"""
+
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy import uint64
+
+from thalweg.kernels.compiler import called, kernel
+from thalweg.kernels.lanes import LANES, add_multiple, add_product, lane_sum, load, store, zeros
+from thalweg.kernels.losses import LOG1P_SERIES_LIMIT, exp, log
+from thalweg.kernels.storage import prefetch
+from thalweg.kernels.terms import run_terms
+
+RUN = 192  # rows: a few dozen lines of so many fit the first-level cache
+LEFT, RIGHT = 2, 4  # lines that are multiplied at once. Their eight sums stay in registers
+SLOPE, CURVATURE, TERMS = 2, 3, 6  # where `run_terms` leaves them, and how many lines it uses
+LABEL, WEIGHT, TOP, OWN, OTHERS, SHARE = range(TERMS)  # the same lines under softmax
+
+
+class Lines(NamedTuple):
+    """Where each set of lines begins in `room`, and how many the left and the right have for the Hessian."""
+
+    predictions: int
+    columns: int
+    left: int
+    right: int
+    lefts: int
+    """The slopes follow them."""
+    rights: int
+
+
+@lru_cache
+def arrangement(size: int, outputs: int, unit_curvature: bool) -> tuple[Lines, int, tuple[int, int]]:
+    """For `size` parameters an output: the `Lines`, how many `room` needs, and the shape of `sums`.
+
+    The rows of `sums` are those of the left lines, then those of the slopes, and last the loss.
+    """
+    if outputs == 1:
+        lines = Lines(0, TERMS, TERMS if unit_curvature else TERMS + size, TERMS, size, size)
+    else:
+        columns, lefts, rights = TERMS + 2 * outputs, outputs * (outputs - 1) // 2, size * (size + 1) // 2
+        lines = Lines(TERMS, columns, columns + size + rights, columns + size, lefts, rights)
+    return (
+        lines,
+        lines.left + lines.lefts + outputs + LANES,
+        (lines.lefts + outputs + 1, lines.rights + RIGHT),
+    )
+
+
+@kernel
+def sweep(
+    block: Any, loss: Any, weights: Any, centre: Any, lines: Any, measure: bool, room: Any, sums: Any
+) -> None:
+    """Add the loss and gradient to `sums`, and with `measure` the Hessian. No `loss` means softmax."""
+    (size, outputs), (predictions, columns, left, right, lefts, rights) = weights.shape, lines
+    for start in range(0, block.target.size, RUN):
+        end = min(start + RUN, block.target.size)
+        count, target, weight = end - start, block.target[start:end], block.weight[start:end]
+        coming = block.rows[end:]
+        _transpose(block.rows[start:end], centre, room, columns)
+        _predict(room, columns, count, weights, predictions)
+        if loss is None:
+            sums[-1, 0] += _softmax_terms(target, weight, outputs, room, left + lefts)
+            _add_products(room, left + lefts, columns, size, count, sums[lefts:-1], False, coming)
+            if measure:
+                _multiply_pairs(room, predictions + outputs, predictions, outputs, 0, left)
+                _multiply_pairs(room, columns, columns, size, 1, right)
+                _add_products(room, left, right, rights, count, sums[:lefts], False, coming)
+        else:
+            _terms(loss, target, weight, block.offset[start:end], room, left + lefts, sums[-1])
+            for column in range(size if measure and left != columns else 0):
+                _multiply(room, CURVATURE, columns + column, left + column)
+            skipped = 0 if measure else lefts
+            _add_products(room, left + skipped, right, rights, count, sums[skipped:-1], measure, coming)
+
+
+@intrinsic
+def _transposed(typing: Any, square: Any, centre: Any) -> Any:
+    """Of eight vectors less `centre`. Interleaving the first four with the rest, three times, does that."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vectors = [builder.fsub(each, arguments[1]) for each in cgutils.unpack_tuple(builder, arguments[0])]
+        half = LANES // 2
+        orders = [
+            ir.VectorType(cgutils.int32_t, LANES)([first + k // 2 + k % 2 * LANES for k in range(LANES)])
+            for first in (0, half)
+        ]
+        for _ in range(half.bit_length()):
+            vectors = [
+                builder.shuffle_vector(vectors[k], vectors[k + half], order)
+                for k in range(half)
+                for order in orders
+            ]
+        return context.make_tuple(builder, square, vectors)
+
+    return square(square, centre), generate
+
+
+@called
+def _transpose(rows: Any, centre: Any, room: Any, first: int) -> None:
+    """Write the columns less their `centre`, and a column of ones. Zeros fill up the last vector."""
+    count, width = rows.shape
+    for j in range(0, width, LANES):
+        some, middle = width - j, load(centre, j, width - j)
+        for i in range(0, count, LANES):
+            at, whole = i * width + j, i + LANES <= count
+            square = (
+                load(rows, at, some),
+                load(rows, at + width, some if whole or i + 1 < count else 0),
+                load(rows, at + 2 * width, some if whole or i + 2 < count else 0),
+                load(rows, at + 3 * width, some if whole or i + 3 < count else 0),
+                load(rows, at + 4 * width, some if whole or i + 4 < count else 0),
+                load(rows, at + 5 * width, some if whole or i + 5 < count else 0),
+                load(rows, at + 6 * width, some if whole or i + 6 < count else 0),
+                load(rows, at + 7 * width, some if whole else 0),
+            )
+            for k, column in enumerate(_transposed(square, middle)):
+                store(room, (first + j + k) * RUN + i, LANES, column)
+    for i in range(uint64(RUN)):
+        room[uint64(first + width), i] = 1.0
+    for line in range(first, first + width + 1 if count % LANES else first):
+        store(room, line * RUN + count, -count % LANES, zeros())
+
+
+@called
+def _predict(room: Any, columns: int, count: int, weights: Any, first: int) -> None:
+    """Write each output's linear predictor."""
+    for output in range(weights.shape[1]):
+        for i in range(0, count, 4 * LANES):
+            z0 = z1 = z2 = z3 = zeros()
+            for j in range(weights.shape[0]):
+                at, weight = (columns + j) * RUN + i, weights[uint64(j), uint64(output)]
+                z0 = add_multiple(z0, weight, load(room, at, LANES))
+                z1 = add_multiple(z1, weight, load(room, at + LANES, LANES))
+                z2 = add_multiple(z2, weight, load(room, at + 2 * LANES, LANES))
+                z3 = add_multiple(z3, weight, load(room, at + 3 * LANES, LANES))
+            for k, z in enumerate((z0, z1, z2, z3)):
+                store(room, (first + output) * RUN + i + k * LANES, LANES, z)
+
+
+@called
+def _terms(loss: Any, target: Any, weight: Any, offset: Any, room: Any, slopes: int, sums: Any) -> None:
+    """From one output's predictions to its weighted curvatures, and to its weighted `slopes`."""
+    for i in range(uint64(offset.size)):
+        room[0, i] += offset[i]
+    for i in range(uint64(weight.size)):
+        room[0, i] = room[0, i] if weight[i] else 0.0
+    run_terms(loss, target, weight, room, sums)
+    for i in range(uint64(weight.size)):
+        room[SLOPE, i] *= weight[i]
+        room[CURVATURE, i] *= weight[i]
+    for i in range(0, target.size, LANES):
+        store(room, slopes * RUN + i, LANES, load(room, SLOPE * RUN + i, target.size - i))
+
+
+@called
+def _softmax_terms(target: Any, weight: Any, classes: int, room: Any, slopes: int) -> float:
+    """The loss, as `terms._softmax` has it. The predictions become p, with weight·p after them."""
+    count, total = uint64(target.size), 0.0
+    for i in range(count):
+        room[LABEL, i], room[WEIGHT, i], room[TOP, i] = target[i], 1.0, -np.inf
+        room[OWN, i] = room[OTHERS, i] = 0.0
+    for i in range(uint64(weight.size)):
+        room[WEIGHT, i] = weight[i]
+    for k in range(classes):
+        for i in range(count):
+            z = room[uint64(TERMS + k), i]
+            room[TOP, i] = max(room[TOP, i], z)
+            room[OWN, i] += z if room[LABEL, i] == k else 0.0
+    for k in range(classes):
+        for i in range(count):
+            room[uint64(TERMS + k), i] = odds = exp(room[uint64(TERMS + k), i] - room[TOP, i])
+            room[OTHERS, i] += 0.0 if room[LABEL, i] == k else odds
+    for i in range(count):
+        lead, others = room[TOP, i] - room[OWN, i], room[OTHERS, i]
+        whole, series = exp(-lead) + others, others * (1 - others * (1 / 2 - others / 3))
+        room[SHARE, i] = 1 / whole
+        total += room[WEIGHT, i] * (series if others < LOG1P_SERIES_LIMIT else lead + log(whole))
+    for k in range(classes):
+        for i in range(count):
+            room[uint64(TERMS + k), i] *= room[SHARE, i]
+        _multiply(room, WEIGHT, TERMS + k, TERMS + classes + k)
+        for i in range(count):
+            weighted, rest = (
+                room[uint64(TERMS + classes + k), i],
+                room[WEIGHT, i] * room[OTHERS, i] * room[SHARE, i],
+            )
+            room[uint64(slopes + k), i] = -rest if room[LABEL, i] == k else weighted
+    return total
+
+
+@called
+def _multiply(room: Any, one: int, other: int, product: int) -> None:
+    for i in range(0, RUN, LANES):
+        lanes = add_product(zeros(), load(room, one * RUN + i, LANES), load(room, other * RUN + i, LANES))
+        store(room, product * RUN + i, LANES, lanes)
+
+
+@called
+def _multiply_pairs(room: Any, ones: int, others: int, count: int, diagonal: int, product: int) -> None:
+    """Write the products of line a of `ones` with line b of `others`, for b below a + `diagonal`."""
+    for a in range(count):
+        for b in range(a + diagonal):
+            _multiply(room, ones + a, others + b, product)
+            product += 1
+
+
+@called
+def _add_products(
+    room: Any, left: int, right: int, rights: int, count: int, sums: Any, lower: bool, coming: Any
+) -> None:
+    """sums[a, b] += line a of the left · line b of the right; if `lower`, only where a ≥ b matters.
+
+    Meanwhile the `coming` rows are fetched from memory, a cache line at a time.
+    """
+    fetched = 0
+    for b in range(0, rights, RIGHT):
+        for a in range(b if lower else 0, len(sums), LEFT):
+            s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = zeros()
+            for i in range(0, count, LANES):
+                prefetch(coming, fetched)
+                fetched = min(fetched + LANES, RUN * coming.shape[1])
+                here, there = (left + a) * RUN + i, (right + b) * RUN + i
+                s, t = load(room, here, LANES), load(room, here + RUN, LANES)
+                x0, x1 = load(room, there, LANES), load(room, there + RUN, LANES)
+                x2, x3 = load(room, there + 2 * RUN, LANES), load(room, there + 3 * RUN, LANES)
+                s0, s1, s2, s3 = (
+                    add_product(s0, s, x0),
+                    add_product(s1, s, x1),
+                    add_product(s2, s, x2),
+                    add_product(s3, s, x3),
+                )
+                t0, t1, t2, t3 = (
+                    add_product(t0, t, x0),
+                    add_product(t1, t, x1),
+                    add_product(t2, t, x2),
+                    add_product(t3, t, x3),
+                )
+            for k, lanes in enumerate((s0, s1, s2, s3, t0, t1, t2, t3)):
+                if a + k // RIGHT < len(sums):
+                    sums[uint64(a + k // RIGHT), uint64(b + k % RIGHT)] += lane_sum(lanes)
+
+
+@kernel
+def solve(
+    sums: Any,
+    theta: Any,
+    factor: Any,
+    ridge: Any,
+    weight: float,
+    measured: bool,
+    square: Any,
+    order: Any,
+    result: Any,
+) -> tuple[float, float, float, float]:
+    """Turn `sums` into the two rows of `result`: the gradient and Newton's direction d, both scaled.
+
+    If the Hessian was `measured`, it is factorised into `square` and `order`; else they are used as they are.
+    Returns the objective, the slope along d, Σ |d|·√diagonal, and the least relative pivot.
+    """
+    size, outputs = uint64(theta.shape[0]), uint64(theta.shape[1])
+    count, penalty = size * outputs, 0.0
+    if measured:
+        _assemble(sums, factor, ridge, weight, outputs, square)
+        _factorise(square, order)
+    for j in range(size):
+        for k in range(outputs):
+            pull = ridge[j] * theta[j, k] if ridge.size else 0.0
+            penalty += pull * theta[j, k] / 2
+            result[0, j, k] = sums[uint64(len(sums) - 1) - outputs + k, j] * factor[j] / weight + pull
+    gradient, direction, roots, work = result[0].flat, result[1].flat, square[-2], square[-1]
+    slope = reach = 0.0
+    least = 1.0
+    for step in range(count):
+        at = order[step]
+        line, rest = square[count + at], -gradient[at] / roots[at]
+        for earlier in range(step):
+            rest -= line[earlier] * work[earlier]
+        work[step] = rest / line[step]
+        slope -= work[step] * work[step]
+        least = min(least, line[step] * line[step])
+    for later in range(count):
+        back = count - later - uint64(1)
+        at = order[back]
+        line = square[count + at]
+        move = work[back] / line[back]
+        for earlier in range(back):
+            work[earlier] -= line[earlier] * move
+        direction[at] = move / roots[at]
+        reach += abs(move)
+    return sums[-1, 0] / weight + penalty, slope, reach, least
+
+
+@called
+def _assemble(sums: Any, factor: Any, ridge: Any, weight: float, outputs: Any, square: Any) -> None:
+    """Write the Hessian into the top of `square`. A parameter that is not fitted gets a curvature of 1.
+
+    Softmax is flat along a shift of all classes. Curvature is added there, so that no step goes that way.
+    """
+    pair = uint64(0)
+    for a in range(uint64(factor.size)):
+        for b in range(a + uint64(1)):
+            scale, row, column, trace = factor[a] / weight * factor[b], a * outputs, b * outputs, 0.0
+            square[row, column] = scale * sums[a, b] if outputs == 1 else 0.0
+            classes = uint64(0)
+            for k in range(uint64(1), outputs):
+                own = 0.0
+                for other in range(k):
+                    shared = scale * sums[classes + other, pair]
+                    square[row + k, column + other] = square[row + other, column + k] = -shared
+                    square[row + other, column + other] += shared
+                    own += shared
+                square[row + k, column + k] = own
+                classes, trace = classes + k, trace + 2 * own
+            pair += uint64(1)
+        for k in range(outputs):
+            for other in range(outputs):
+                square[row + k, row + other] += trace / (outputs * outputs)
+            square[row + k, row + k] += (ridge[a] if ridge.size else 0.0) + (factor[a] == 0)
+
+
+@called
+def _factorise(square: Any, order: Any) -> None:
+    """Cholesky with diagonal pivoting, of the equilibrated lower triangle at the top of `square`.
+
+    Below it goes each parameter's row of the factor, and then the roots of the diagonal. `order` gets the
+    pivots' parameters. See Higham, "Accuracy and Stability of Numerical Algorithms", section 10.3.
+    """
+    count, roots, left = uint64(order.size), square[-2], square[-1]
+    for at in range(count):
+        order[at], roots[at], left[at] = at, math.sqrt(square[at, at]), 1.0
+    for step in range(count):
+        best = step
+        for place in range(step, count):
+            best = place if left[order[place]] > left[order[best]] else best
+        pivot = order[best]
+        order[best], order[step] = order[step], pivot
+        root = math.sqrt(left[pivot]) if left[pivot] > 0 else 0.0
+        square[count + pivot, step], inverse, scale = root, 1 / root, 1 / roots[pivot]
+        for place in range(step + uint64(1), count):
+            at, known = order[place], zeros()
+            for k in range(uint64(0), step, uint64(LANES)):
+                own = load(square, (count + at) * count + k, step - k)
+                known = add_product(known, own, load(square, (count + pivot) * count + k, step - k))
+            entry = (square[max(at, pivot), min(at, pivot)] * scale / roots[at] - lane_sum(known)) * inverse
+            square[count + at, step] = entry
+            left[at] -= entry * entry

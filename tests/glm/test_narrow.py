@@ -1,0 +1,68 @@
+"""The fused pass over a narrow array, against the general passes and NumPy's solve."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from optima import Problem
+from reference import target_for
+
+from thalweg.blocks.memory import InMemory
+from thalweg.blocks.rows import Block
+from thalweg.glm import formulation
+from thalweg.glm.hessian import hessian_vector_products
+from thalweg.glm.narrow import ExactNewton, SmallPivot
+from thalweg.glm.options import Options
+
+
+def objective_of(block, loss, classes=0, alpha=0.01, threads=1):
+    blocks, options = InMemory(block, threads), Options(loss, alpha)
+    statistics, _ = formulation.first_pass(blocks, options, classes, None)
+    return formulation.objective_of(blocks, statistics, options, classes, alpha)
+
+
+@pytest.mark.parametrize(
+    ("loss", "classes"), [("squared", 0), ("poisson", 0), ("logistic", 2), ("logistic", 3), ("logistic", 4)]
+)
+@pytest.mark.parametrize(("rows", "width"), [(5, 1), (191, 7), (200, 8), (1003, 18), (30_001, 15)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_one_pass_gives_the_objective_and_newtons_direction(loss, classes, rows, width, weighted):
+    rng = np.random.default_rng(rows)
+    X = rng.normal(size=(rows, width)) * rng.uniform(0.1, 10, width)
+    X[:, 0] += 1e6
+    X[:, 3:4] = 2.0
+    weight, offset = (rng.integers(0, 3, rows) * 1.0, rng.normal(size=rows)) if weighted else (None, None)
+    block = Block(X, np.arange(rows) % (classes or 5) * 1.0, weight, offset)
+    objective = objective_of(block, loss, classes, threads=2)
+    live = objective.scaling.factor[:, None] > 0
+    theta = rng.normal(size=(width + 1, objective.outputs)) / width * live
+    theta -= objective.softmax * theta.mean(axis=1, keepdims=True)
+    newton, expected = ExactNewton.of(objective), objective.evaluate(theta)
+    point = newton.evaluate(theta)
+    step = newton.step(objective, point, False)
+    assert point.loss == pytest.approx(expected.loss, rel=1e-12)
+    assert point.gradient == pytest.approx(expected.gradient, abs=1e-11)
+    curved = hessian_vector_products(objective, theta, step.direction[:, None])[:, 0]
+    assert curved == pytest.approx(-point.gradient, abs=1e-10)
+    assert step.slope == pytest.approx(np.vdot(step.direction, point.gradient))
+    null = objective.null_model()
+    assert newton.constant_loss(null, False) == pytest.approx(objective.constant_loss(null[-1]), rel=1e-12)
+
+
+def test_a_dependence_that_only_pivoting_shows_is_left_to_the_general_route():
+    rng = np.random.default_rng(0)
+    one, other = rng.normal(size=(2, 100))
+    X = np.column_stack([one, one + 1e-4 * other, other])
+    objective = objective_of(Block(X, rng.normal(size=100)), "squared", alpha=0)
+    newton = ExactNewton.of(objective)
+    with pytest.raises(SmallPivot):
+        newton.step(objective, newton.evaluate(objective.null_model()), False)
+
+
+@pytest.mark.parametrize(("loss", "classes"), [("poisson", 2), ("logistic", 2), ("logistic", 4)])
+def test_a_start_from_a_sample_that_misses_a_rare_column(loss, classes):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(30_000, 12)) / 4
+    X[:, 0] = np.arange(len(X)) < 3
+    problem = Problem(X, target_for(loss, X @ rng.normal(size=12), rng, classes), loss, alpha=1e-5)
+    found, general = problem.fit().run, problem.fit(sp.csr_array).run
+    assert found.success and found.fun == pytest.approx(general.fun, rel=1e-6)
