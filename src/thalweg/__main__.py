@@ -1,8 +1,6 @@
 """`python -m thalweg` is the `thalweg` command."""
 
-import sys
-
-from thalweg.cli import main
+from thalweg.cli import command
 
 if __name__ == "__main__":
-    sys.exit(main())
+    command()

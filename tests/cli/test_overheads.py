@@ -23,3 +23,21 @@ def test_the_solvers_load_scipys_submodules_only_when_they_use_them():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
     assert "thalweg.glm.sdca" in loaded
     assert not {"scipy.linalg", "scipy.sparse", "scipy.special"} & set(loaded)
+
+
+def test_the_program_runs_the_libraries_exit_handlers_and_keeps_its_status_and_output():
+    script = (
+        "import atexit; from thalweg.cli import process\n"
+        "process.exit_with(lambda: atexit.register(print, 'cleaned', end='') and 3)"
+    )
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ran.returncode, ran.stdout) == (3, "cleaned")
+
+
+def test_numpys_tools_load_when_they_are_used_and_not_with_scipy():
+    script = (
+        "import sys; from thalweg.cli import process; process.defer_numpys_tools(); import scipy.linalg\n"
+        "assert 'numpy.f2py.f2py2e' not in sys.modules\n"
+        "from numpy.testing import assert_equal"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

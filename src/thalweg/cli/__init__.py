@@ -4,7 +4,6 @@ A command's module has `declare(parser)` and `run(args)`, which returns the exit
 libraries inside `run`, so that `--help` is quick.
 """
 
-import gc
 import os
 import re
 import sys
@@ -15,6 +14,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from thalweg import __version__
+from thalweg.cli import process
 from thalweg.cli.options import as_option
 from thalweg.cli.output import note
 from thalweg.core.wording import SettingError
@@ -51,15 +51,14 @@ class Parser(ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, by default the process's own, and return its exit status."""
-    if argv is not None:
-        return _status_of(list(argv))
-    # Start-up and exit are most of a small job, and here the process is ours to tune.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # idle BLAS threads would spin on our cores
-    sys.setswitchinterval(1e-4)  # the thread that reads must not wait for the one that imports
-    gc.set_threshold(400_000)  # the libraries make many objects as they load, and no garbage
-    status = _status_of(sys.argv[1:])
-    gc.freeze()  # or Python searches them all again as it exits
-    return status
+    if argv is None:
+        process.tune()
+    return _status_of(list(sys.argv[1:] if argv is None else argv))
+
+
+def command() -> None:
+    """The `thalweg` program: run the process's command line, and exit."""
+    process.exit_with(main)
 
 
 def _status_of(words: list[str]) -> int:
@@ -97,13 +96,13 @@ def _dispatch(words: list[str]) -> int:
     name, *rest = words
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
-    command = import_module(f"thalweg.cli.{name}")
-    parser = Parser(prog=f"thalweg {name}", description=textwrap.fill(command.__doc__ or "", 79))
-    command.declare(parser)
+    module = import_module(f"thalweg.cli.{name}")
+    parser = Parser(prog=f"thalweg {name}", description=textwrap.fill(module.__doc__ or "", 79))
+    module.declare(parser)
     parser.refuse_unknown_options(rest)
     args = parser.parse_args(rest) if "--" in rest else parser.parse_intermixed_args(rest)
     args.command_line = ["thalweg", *words]
-    return command.run(args)
+    return module.run(args)
 
 
 def _overview() -> str:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from thalweg.cli import interrupts
+from thalweg.cli import interrupts, process
 from thalweg.cli.options import (
     COLUMNS,
     DESCENT,
@@ -80,6 +80,7 @@ def load_table(
     from thalweg.ingest.files.source import load_files
 
     interrupts.take_back_from_polars()
+    process.defer_numpys_tools()
     with ExitStack() as opened:
         # Numba loads while Polars reads. It must finish first: two threads that import it can break it.
         with ThreadPoolExecutor(1) as thread:
@@ -131,9 +132,11 @@ def run(args: Namespace) -> int:
     _check(args)
     with ExitStack() as opened:
         with Bar() as bar:
-            from thalweg.blocks.connection import connect
+            client = None
+            if args.cluster:
+                from thalweg.blocks.connection import connect
 
-            client = opened.enter_context(connect(args.cluster, args.n_jobs)) if args.cluster else None
+                client = opened.enter_context(connect(args.cluster, args.n_jobs))
             folds: list[Any] = []
 
             def on_fold(fold: "Dataset") -> None:

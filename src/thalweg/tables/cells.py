@@ -16,7 +16,7 @@ _MORE_TRUTHS = TRUTHS | {"yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0, "1": 1.0, "0
 STORED = "\x1f"
 """Before a number's exact digits, in a column of text: the cell was stored as that number, not written."""
 PROBED_CELLS = 10_000  # show whether a column repeats itself. With fewer rows, it would not matter
-PADDED = r"0\d+"
+PADDED = "0[0-9]+"  # with these ten digits, and not all of Unicode's, a search can skip ahead to 00, 01, ...
 _NULL = pl.Series([None], dtype=pl.String)
 _NO_NUMBER = pl.Series([None], dtype=pl.Float64)
 _UNTIDY = rf"[^ -~]|^ | $|\.0$|^(?:{'|'.join(map(pl.escape_regex, GAPS))})$"

@@ -56,7 +56,7 @@ class Spool:
 
     def __init__(self, memory: int, scratch: Scratch) -> None:
         self.rows = 0
-        self._free_bytes, self._scratch = memory, scratch
+        self._bytes, self._memory, self._scratch = 0, memory, scratch
         self._joined_bytes = min(MAX_JOINED_BYTES, memory // 4)
         self._waiting: list[Chunk] = []
         self._kept: deque[tuple[pl.DataFrame | _SpilledFrame, str]] = deque()
@@ -72,6 +72,14 @@ class Spool:
         for chunk, coded in ahead(((chunk, self._dictionary_encoded(chunk.frame)) for chunk in chunks), 2):
             self._append(chunk._replace(frame=coded))
             yield chunk
+
+    def expect(self, share: float) -> None:
+        """Spill from now on, if the chunks so far are a `share` of more than would fit.
+
+        Holding a small part of a large table would save little, and new memory is slow to get.
+        """
+        if self._bytes > share * self._memory:
+            self._memory = 0
 
     def _append(self, chunk: Chunk) -> None:
         self.rows += chunk.frame.height
@@ -115,7 +123,9 @@ class Spool:
             else:
                 self._uncoded.add(name)
         return frame.with_columns(
-            column.cast(pl.UInt16) for column in coded if column.name not in self._uncoded
+            column.cast(pl.UInt16, wrap_numerical=True)
+            for column in coded
+            if column.name not in self._uncoded
         )
 
     def _flush(self) -> None:
@@ -123,9 +133,9 @@ class Spool:
             return
         frame, origin = pl.concat([chunk.frame for chunk in self._waiting]).rechunk(), self._waiting[0].origin
         self._waiting = []
-        self._free_bytes -= int(frame.estimated_size())
+        self._bytes += int(frame.estimated_size())
         self._kept.append(
-            (frame if self._free_bytes >= 0 else _SpilledFrame.write(frame, self._scratch), origin)
+            (frame if self._bytes <= self._memory else _SpilledFrame.write(frame, self._scratch), origin)
         )
 
     @cached_property

@@ -192,6 +192,7 @@ class FileSource(Source):
         chunks = spool.record(self._table.chunks(Request(wanted, as_text)))
         outcomes = (chunk._replace(frame=chunk.frame[[ROW, *self.outcome.columns]]) for chunk in chunks)
         for _ in outcome_spool.record(outcomes):
+            spool.expect(self._table.share_read)
             self._on_progress("reading", spool.rows, self._table.share_read)
         return spool, outcome_spool
 
