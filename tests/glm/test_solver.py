@@ -9,6 +9,7 @@ from reference import coded, fit, target_for
 from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 
+from thalweg import Classifier
 from thalweg.blocks.disk import OnDisk
 from thalweg.blocks.rows import Block, as_rows
 from thalweg.blocks.scratch import Scratch
@@ -301,3 +302,15 @@ def test_wide_rows_in_fortran_order_give_the_same_fit(loss, classes):
     y, offset = target_for(loss, X[:, 0] / 2, rng, classes), None if classes else X[:, 1] / 9
     ours, theirs = (fit(rows, y, weight, offset, 2, loss=loss) for rows in (np.asfortranarray(X), X))
     np.testing.assert_allclose(ours.coef, theirs.coef, atol=1e-8)
+
+
+@pytest.mark.parametrize(("classes", "constants"), [(2, 0), (2, 1), (27, 0), (11, 1)])
+def test_dual_ascent_on_two_threads_repeats_itself_and_agrees_with_one(classes, constants, monkeypatch):
+    monkeypatch.setattr("thalweg.blocks.memory.ENTRIES_PER_THREAD", 1000)
+    rng = np.random.default_rng(0)
+    X = sp.random_array((5000, 4000), density=0.005, rng=rng, format="csr") / 3
+    y = np.sort(target_for("logistic", X @ rng.normal(size=4000), rng, classes))
+    X = sp.hstack([X, np.ones((5000, constants))], format="csr")  # they have no coefficient to move
+    one, two, again = (Classifier(alpha=1e-3, n_jobs=jobs).fit(X, y).run_ for jobs in (1, 2, 2))
+    assert two.success and np.array_equal(two.x, again.x) and two.fun == pytest.approx(one.fun, rel=1e-6)
+    assert two.method == "auto: dual coordinate ascent"

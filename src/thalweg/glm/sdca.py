@@ -4,18 +4,33 @@ Its steps touch only stored entries, where an L-BFGS step works through every co
 """
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from thalweg.blocks.memory import InMemory
+from thalweg.blocks.memory import InMemory, split
+from thalweg.blocks.rows import Block
+from thalweg.blocks.source import add
+from thalweg.blocks.threads import in_threads
 from thalweg.glm.duality import SLOPE_ROUNDING, Kinks, indicators
 from thalweg.glm.objective import LinearObjective
 from thalweg.glm.sgd import CALL_WORK
 from thalweg.glm.shuffling import row_order
+from thalweg.kernels.lanes import LANES
 from thalweg.kernels.passes import add_transposed
-from thalweg.kernels.sdca import DualVariables, sdca_epoch
-from thalweg.kernels.storage import frozen, tiles
+from thalweg.kernels.sdca import (
+    CONSTANT,
+    GAP,
+    SLOPES,
+    InverseRidge,
+    Steps,
+    average,
+    step_one_output,
+    step_several_outputs,
+)
+from thalweg.kernels.shuffle import shuffle
+from thalweg.kernels.storage import NOTHING, aligned_zeros, frozen, readable, tiles
 
 STAGNATION = 5, 0.2  # so many epochs must leave at most this share of the gap, or Newton's method is faster
 NONSMOOTH_STAGNATION = 100, 0.5  # here SDCA converges more slowly, but so does Newton's method
@@ -24,7 +39,10 @@ UNSETTLED = 0.05  # of the mean gap: rows with less are not revisited
 LEAST_REVISITS, MOST_REVISITS = 3, 50  # with fewer, a plain epoch does as well; more would gain nothing
 REPORT_EVERY, LONG_REPORT_EVERY = 16, 4  # short epochs, and long ones. A report costs a pass for the loss
 # The inverse strength of the intercept's proximal term: a share of a row's leverage, plus one of 1 / ℓ″.
-INTERCEPT_LEVERAGE, INTERCEPT_FREEDOM = 0.1, 0.02
+INTERCEPT_LEVERAGE, INTERCEPT_FREEDOM = 0.04, 0.008
+MOST_COPIES = 2  # each further one would cost more epochs, and the memory of another model
+SHARED_ENTRIES_PER_COLUMN = 4  # with fewer, averaging the copies costs what the threads save
+GAP_LAG = 1.5  # an epoch ends at about the gap that the next will measure on its way, times this
 BALANCE_ROUNDING = 1e-13  # of the sum of the slopes' sizes
 
 
@@ -34,6 +52,10 @@ class Sdca:
     `kernels/sdca.py` has the step. The dual objective is the lower bound. SDCA needs a ridge on every
     parameter, so the intercept gets a proximal term, which is centred afresh after each epoch. The
     slopes therefore sum to 0 only in the limit, and are balanced before they give a bound.
+
+    Threads step separate rows, each on its own copy of the weights, and the copies are then averaged. That is
+    CoCoA+ (Ma et al., ICML 2015) with undamped steps. The rows are dealt out afresh in each epoch, so what
+    one deal leaves unsettled the next one mends. No result depends on the threads' timing.
     """
 
     name = "dual coordinate ascent"
@@ -43,16 +65,20 @@ class Sdca:
         self._objective, self._watched, self._null_loss = objective, watched, null_loss
         self._block = objective.blocks.block
         (self._tile,) = tiles(self._block)
-        self._state = np.column_stack([objective.null_model(), objective.inverse_ridge / objective.weight])
-        self._weights, self._inverse_ridge = self._state[:, :-1], self._state[:, -1]
-        leverage = INTERCEPT_LEVERAGE * objective.ridge_leverage
-        leverage += INTERCEPT_FREEDOM / objective.typical_curvature(null_loss)
-        self._inverse_ridge[-1] = (
-            objective.intercept * leverage * objective.statistics.rows / objective.weight
+        rows, outputs = objective.blocks.rows, objective.outputs
+        self._copies = aligned_zeros(_copies(objective), objective.blocks.width + 1, _padded(outputs))
+        self._copies[:, -1, :outputs] = objective.null_model()[-1]
+        self._weights = self._copies[0, :, :outputs]
+        self._steps = Steps(
+            objective.code,
+            1.0 if objective.family.nonsmooth else 2.0,
+            objective.scaling.shift,
+            _inverse_ridge(objective, null_loss),
+            len(self._copies),
         )
-        rows = objective.blocks.rows
         self._row_weight = self._tile.weight if self._tile.weight.size else np.ones(rows)
-        self._duals = DualVariables(np.zeros((rows, objective.outputs)), np.zeros(rows), np.zeros(rows))
+        self._duals = aligned_zeros(rows, SLOPES + outputs)
+        self._slopes, self._gaps = self._duals[:, SLOPES:], self._duals[:, GAP]
 
     def attempts(self, budget: int, tol: float) -> Iterator[tuple[int, np.ndarray, float]]:
         """Now and then, and whenever the end seems near: the epochs made, a point, and a lower bound.
@@ -63,15 +89,15 @@ class Sdca:
         gaps, work = [np.inf], objective.blocks.stored * objective.outputs
         report_every = LONG_REPORT_EVERY if work > CALL_WORK else REPORT_EVERY
         window, contraction = NONSMOOTH_STAGNATION if objective.family.nonsmooth else STAGNATION
+        order = row_order(self._block, None)
         for passes in range(1, budget + 1):
-            self._epoch(row_order(self._block, shuffler))
-            gaps.append(float(self._duals.gaps.sum()) / objective.weight)
+            shuffle(order, shuffler.integers(1 << 63))
+            self._epoch(order)
+            gaps.append(float(self._gaps.sum()) / objective.weight)
             if gaps[-1] > SLOW_EPOCH * gaps[-2] and passes > 2:
                 self._revisit(shuffler)
-            imbalance = self._row_weight @ self._duals.slopes
-            expected = (
-                gaps[-1] * min(1, gaps[-1] / (gaps[-2] or 1)) ** 0.5
-            )  # it was measured during the epoch
+            imbalance = self._row_weight @ self._slopes
+            expected = gaps[-1] * min(1, GAP_LAG * gaps[-1] / (gaps[-2] or 1))
             near = (
                 passes > 1
                 and expected < tol * self._null_loss
@@ -85,22 +111,30 @@ class Sdca:
                 yield passes, self._weights / np.where(factor > 0, factor, 1)[:, None], lower_bound
             if stagnant:
                 return
-            self._weights[-1] -= self._inverse_ridge[-1] * imbalance
+            self._copies[:, -1, : objective.outputs] -= self._steps.inverse.intercept * imbalance
 
     def _epoch(self, order: np.ndarray) -> None:
-        """Step the rows in `order`, in as many kernel calls as keep Ctrl-C prompt."""
-        objective = self._objective
-        step = int(CALL_WORK * objective.blocks.rows / (objective.blocks.stored * objective.outputs + 1)) + 1
-        for first in range(0, len(order), step):
-            sdca_epoch(
-                *(self._tile, objective.code, 1.0 if objective.family.nonsmooth else 2.0),
-                *(frozen(order[first : first + step]), objective.scaling.shift),
-                *(self._duals, self._state, np.empty((3, objective.outputs))),
-            )
+        """Step the rows in `order`, in as many rounds as keep Ctrl-C prompt."""
+        blocks, count = self._objective.blocks, len(self._copies)
+        work = blocks.stored * self._objective.outputs * len(order) / blocks.rows
+        step = len(order) // (count * (int(work / CALL_WORK) + 1)) + 1
+        parts = [order[first : first + step] for first in range(0, len(order), step)]
+        for first in range(0, len(parts), count):
+            in_threads(self._step_rows, list(zip(parts[first:], self._copies, strict=False)))
+            if count > 1:
+                average(self._copies.reshape(count, -1))
+
+    def _step_rows(self, task: tuple[np.ndarray, np.ndarray]) -> None:
+        order, weights = task
+        arguments = self._tile, self._steps, frozen(order), self._duals
+        if weights.shape[1] == 1:
+            step_one_output(*arguments, weights.ravel())
+        else:
+            step_several_outputs(*arguments, weights, aligned_zeros(3, weights.shape[1]))
 
     def _revisit(self, shuffler: np.random.Generator) -> None:
         """Spend about another epoch on the rows that hold most of the gap, where they are few."""
-        gaps = self._duals.gaps
+        gaps = self._gaps
         unsettled = np.flatnonzero(gaps > UNSETTLED * abs(gaps.mean()))
         repeats = min(2 * len(gaps) // (len(unsettled) + 1), MOST_REVISITS)
         if repeats > LEAST_REVISITS:
@@ -109,7 +143,9 @@ class Sdca:
     def _proximal_dual(self, imbalance: np.ndarray) -> float:
         """The dual objective with the intercepts held fixed. It is no bound, but costs no pass."""
         objective = self._objective
-        lines = (self._row_weight @ self._duals.constants + imbalance @ self._weights[-1]) / objective.weight
+        lines = (
+            self._row_weight @ self._duals[:, CONSTANT] + imbalance @ self._weights[-1]
+        ) / objective.weight
         return float(lines - objective.user_penalty.value(self._weights))
 
     def _dual_objective(self) -> float:
@@ -117,12 +153,12 @@ class Sdca:
         objective, tile, weight = self._objective, self._tile, self._row_weight
         if objective.family.link == "logit":
             own = indicators(tile.target, objective.outputs)
-            shares = self._balanced_shares((self._duals.slopes + own).clip(0, 1), own)
+            shares = self._balanced_shares((self._slopes + own).clip(0, 1), own)
             slopes = shares - own
             heights = _entropy(shares) if objective.softmax else _entropy(shares) + _entropy(1 - shares)
         else:
             kinks = Kinks.of(objective.loss, objective.loss_parameter, tile.target, objective.outputs)
-            slopes = self._balanced(self._duals.slopes.clip(kinks.low, kinks.high), kinks.low, kinks.high)
+            slopes = self._balanced(self._slopes.clip(kinks.low, kinks.high), kinks.low, kinks.high)
             heights = -slopes * (kinks.at + kinks.rounded * slopes / 2)
             if not (
                 np.abs(slopes - slopes.clip(kinks.low, kinks.high)) <= SLOPE_ROUNDING * np.abs(slopes)
@@ -131,12 +167,18 @@ class Sdca:
         if tile.offset.size:
             heights += slopes * tile.offset[:, None]
         slopes *= weight[:, None]
-        sums = np.zeros(self._weights.shape)
-        add_transposed(tile.rows, slopes, objective.scaling.shift, sums)
+        parts = split(self._block._replace(target=slopes), objective.blocks.threads)
+        sums = reduce(add, in_threads(self._transposed_product, parts))
         if objective.intercept and not np.abs(sums[-1]).max() <= BALANCE_ROUNDING * np.abs(slopes).sum():
             return -np.inf
         conjugate = np.einsum("j,jk,jk", objective.inverse_ridge, sums, sums) / objective.weight / 2
         return float((weight @ heights).sum() - conjugate) / objective.weight
+
+    def _transposed_product(self, part: Block) -> np.ndarray:
+        """Xᵀ times the part's target."""
+        sums = aligned_zeros(*self._weights.shape)
+        add_transposed(readable(part.rows), part.target, self._objective.scaling.shift, sums)
+        return sums
 
     def _balanced(self, slopes: np.ndarray, low: Any, high: Any) -> np.ndarray:
         """Slopes whose weighted sum is 0. Each moves in proportion to its room between `low` and `high`."""
@@ -155,6 +197,31 @@ class Sdca:
         room = np.diag(weight @ shares) - shares.T @ (shares * weight[:, None])
         shift = np.linalg.lstsq(room, weight @ (own - shares), BALANCE_ROUNDING)[0]
         return shares * (1 + shift - (shares @ shift)[:, None])
+
+
+def _copies(objective: LinearObjective) -> int:
+    """How many threads take steps. A nonsmooth loss's steps are too long to be taken blind to each other."""
+    blocks = objective.blocks
+    if objective.family.nonsmooth or blocks.stored < SHARED_ENTRIES_PER_COLUMN * blocks.width:
+        return 1
+    return min(blocks.threads, MOST_COPIES)
+
+
+def _padded(outputs: int) -> int:
+    """Room for a column's weights, such that no vector of them straddles two cache lines."""
+    return 1 << (outputs - 1).bit_length() if outputs < LANES else -(-outputs // LANES) * LANES
+
+
+def _inverse_ridge(objective: LinearObjective, null_loss: float) -> InverseRidge:
+    """For the summed loss. The intercept's is that of its proximal term."""
+    leverage = INTERCEPT_LEVERAGE * objective.ridge_leverage
+    leverage += INTERCEPT_FREEDOM / objective.typical_curvature(null_loss)
+    intercept = float(objective.intercept * leverage * objective.statistics.rows / objective.weight)
+    inverse = objective.inverse_ridge[:-1]
+    largest = float(inverse.max())
+    if ((inverse == largest) | (objective.statistics.filled == 0)).all():
+        return InverseRidge(largest / objective.weight, NOTHING, intercept)
+    return InverseRidge(1 / objective.weight, frozen(inverse), intercept)
 
 
 def _entropy(shares: np.ndarray) -> np.ndarray:

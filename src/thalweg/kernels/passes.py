@@ -9,15 +9,15 @@ from thalweg.blocks.rows import Block, stored
 from thalweg.kernels.compiler import kernel
 from thalweg.kernels.lanes import LANES
 from thalweg.kernels.product import linear_map
+from thalweg.kernels.sparse_product import add_outer_product
 from thalweg.kernels.storage import (
     TILE_ENTRIES,
+    add_row,
     add_rows,
     aligned_zeros,
     bare,
     dot_rows,
-    entry,
     offset_of,
-    span,
     tiles,
     weight_of,
 )
@@ -133,7 +133,7 @@ def add_transposed(
         rows = rows - shift if shift.size else rows
         total[:-1] += (slopes.T @ (np.square(rows, dtype=float) if squared else rows)).T
     else:
-        _add_transposed(rows, slopes, shift, total, squared)
+        _add_transposed(rows, np.ascontiguousarray(slopes), shift, total, squared)
     total[-1] += np.ones(len(slopes)) @ slopes
 
 
@@ -180,10 +180,9 @@ def _fused_pass(
 
 @kernel
 def _add_transposed(rows: Any, slopes: Any, shift: Any, total: Any, squared: bool) -> None:
+    flat = total.reshape(total.size)
     for i in range(uint64(slopes.shape[0])):
-        first, last = span(rows, i)
-        for k in range(first, last):
-            column, value = entry(rows, i, k, shift)
-            value *= value if squared else 1.0
-            for output in range(uint64(slopes.shape[1])):
-                total[column, output] += value * slopes[i, output]
+        if slopes.shape[1] == 1 and not squared:
+            add_row(rows, i, slopes[i, 0], flat, shift)
+        else:
+            add_outer_product(rows, i, slopes[i], total, shift, shift[:0], squared)

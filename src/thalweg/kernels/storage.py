@@ -27,6 +27,7 @@ NOTHING = np.empty(0)
 NOTHING.flags.writeable = False
 TILE_ENTRIES = 1 << 16  # fits the second-level cache
 PREFETCH_ENTRIES = 128  # entries: asking memory for more at once would stall
+FEW_ENTRIES = 24  # so short a sparse row is asked for without a loop, whose end would be mispredicted
 SHORT_ROW = 64  # entries. Up to here, the loop that the compiler makes of a dense row is mostly overhead
 LEAST_CONVERTED_ROWS = 16  # in a tile that must be copied, however wide the rows, to limit the calls
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
@@ -123,11 +124,6 @@ def hide_from_vectoriser(typing: Any, index: Any) -> Any:
 def _prefetch_run(array: Any, first: Any, last: Any) -> None:
     for position in range(np.int64(first), np.int64(last) + 63 // array.itemsize, 64 // array.itemsize):
         prefetch(array, position)
-
-
-@inner
-def prefetch_row(matrix: Any, i: Any) -> None:
-    _prefetch_run(matrix, np.int64(i) * matrix.shape[1], (np.int64(i) + 1) * matrix.shape[1])
 
 
 @inner
@@ -237,8 +233,15 @@ class _Csr(_Layout):
     def fetch(rows: Any, i: Any, skipped: Any) -> None:
         first = np.int64(rows.starts[i]) + skipped
         last = min(np.int64(rows.starts[i + uint64(1)]), first + PREFETCH_ENTRIES)
-        _prefetch_run(rows.values, first, last)
-        _prefetch_run(rows.columns, first, last)
+        if last > first + FEW_ENTRIES:
+            _prefetch_run(rows.values, first, last)
+            _prefetch_run(rows.columns, first, last)
+            return
+        prefetch(rows.values, first)
+        prefetch(rows.values, (first + last) >> 1)
+        prefetch(rows.values, last)
+        prefetch(rows.columns, first)
+        prefetch(rows.columns, last)
 
     def locate(rows: Any, i: Any) -> None:
         prefetch(rows.starts, i)
