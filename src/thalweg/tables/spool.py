@@ -2,7 +2,7 @@
 
 import io
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -54,7 +54,8 @@ class Spool:
     Text is dictionary-encoded, with one dictionary for each column, for as long as that stays short.
     """
 
-    def __init__(self, memory: int, scratch: Scratch) -> None:
+    def __init__(self, memory: int, scratch: Scratch, prose: Collection[str] = ()) -> None:
+        """The columns of `prose` hardly repeat, and get no dictionary."""
         self.rows = 0
         self._bytes, self._memory, self._scratch = 0, memory, scratch
         self._joined_bytes = min(MAX_JOINED_BYTES, memory // 4)
@@ -63,7 +64,7 @@ class Spool:
         self._dictionaries: dict[str, pl.Series] = {}
         """Empty series: Polars keeps a dictionary only while some series has its type."""
         self._lengths: dict[str, int] = {}
-        self._uncoded: set[str] = set()
+        self._uncoded = set(prose)
         """The columns whose dictionary grew too long, and which are kept as text from then on."""
         self._types: dict[str, set[type]] = {}
 

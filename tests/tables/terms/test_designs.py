@@ -220,6 +220,20 @@ def test_text_equals_tfidf_vectorizer(messages, ngrams, monkeypatch):
     np.testing.assert_allclose(model.predict_proba(messages), fitted.predict_proba(X), atol=1e-5)
 
 
+@pytest.mark.parametrize("room", [0, 1500])
+def test_words_that_are_remembered_give_the_fit_of_those_that_are_split_again(messages, room, monkeypatch):
+    monkeypatch.setattr(words, "BATCH_BYTES", 500)
+    monkeypatch.setattr(words, "MAX_WORDS", 30)
+    split, sizes = words.Words.split, []
+    monkeypatch.setattr(words.Words, "split", lambda texts, n: sizes.append(len(texts)) or split(texts, n))
+    model = tw.Classifier(formula="y ~ text(t, ngrams=2)")
+    once = model.fit(messages).coef_
+    assert sum(sizes) == len(messages)
+    monkeypatch.setattr(words, "MAX_REMEMBERED_BYTES", room)
+    np.testing.assert_array_equal(model.fit(messages).coef_, once)
+    assert 2 * len(messages) < sum(sizes) <= 3 * len(messages)
+
+
 def test_text_brings_a_ridge_to_a_regression_too(messages):
     X, y = TfidfVectorizer().fit_transform(messages.t).toarray(), messages.y * 1000.0
     model = tw.Regressor(formula="~ text(t)").fit(messages, y)

@@ -186,7 +186,11 @@ class FileSource(Source):
 
     def _parse(self, as_text: list[str]) -> tuple[Spool, Spool]:
         """A spool of all the columns, and one of the outcome's alone, which is quicker to go over."""
-        spool = Spool(int(self._given.memory * SPOOL_SHARE), self._scratch)
+        formula = self._column_options.formula
+        prose = (
+            [each.expression.name for each in formula.variables if each.function == "text"] if formula else []
+        )
+        spool = Spool(int(self._given.memory * SPOOL_SHARE), self._scratch, prose)
         outcome_spool = Spool(int(self._given.memory * OUTCOME_SPOOL_SHARE), self._scratch)
         wanted = list(dict.fromkeys([*self._inputs, *self.outcome.columns]))
         chunks = spool.record(self._table.chunks(Request(wanted, as_text)))

@@ -23,7 +23,7 @@ from thalweg.tables.chunk import KEPT, ROW
 from thalweg.tables.names import is_unnamed
 from thalweg.tables.read.footer import without_footer
 from thalweg.tables.read.options import Pieces, Request
-from thalweg.tables.read.quotes import StrayQuotes
+from thalweg.tables.read.quotes import StrayQuotes, has_regular_quotes
 from thalweg.tables.read.records import RULE, SPACES
 from thalweg.tables.read.sniff import Description
 
@@ -76,13 +76,12 @@ class Delimited:
         """Whether whole numbers must be looked at as text: parsed, the code 00420 would lose its zeros."""
         known = self._plain
         wholes = known is None or any(plain.dtype == pl.Int64 for plain in known.values())
-        return wholes and not request.readings and self._has_cell(text, PADDED)
-
-    def _has_cell(self, text: str, pattern: str) -> bool:
-        """Whether a cell may be just this. Without anchors, the search can skip ahead to a literal."""
+        if not wholes or request.readings:
+            return False
+        # Without anchors, the search can skip ahead to a literal. The text's two ends are searched apart.
         edge = rf'[\x{ord(self.separator):02x}\n\t "]'
         return bool(
-            pl.Series([text, f"\n{text[:100]}", f"{text[-100:]}\n"]).str.contains(edge + pattern + edge).any()
+            pl.Series([text, f"\n{text[:100]}", f"{text[-100:]}\n"]).str.contains(edge + PADDED + edge).any()
         )
 
     def _without_footer(self, text: str, request: Request) -> str:
@@ -125,7 +124,7 @@ class Delimited:
 
     def _parse_regular(self, text: str, as_text: set[str], padded: bool) -> pl.DataFrame | None:
         quoted = '"' in text
-        if quoted and not self._has_regular_quotes(text):
+        if quoted and not has_regular_quotes(text, self.separator):
             return None
         skipped = text.startswith("x")  # at the very start, Polars would take `x^` for a sign of compression
         piece = b"\n" * skipped + text.encode()
@@ -156,11 +155,6 @@ class Delimited:
                 continue
             return frame if self._has_full_rows(frame, piece, quoted) else None
         return None
-
-    def _has_regular_quotes(self, text: str) -> bool:
-        mark = rf"\x{ord(self.separator):02x}"
-        cell = rf'(?:"(?:[^"]|"")*"|[^"{mark}\n]*)'
-        return bool(pl.Series([text]).str.contains(rf"\A(?:{cell}[{mark}\n])*{cell}\z")[0])
 
     def _has_full_rows(self, frame: pl.DataFrame, piece: bytes, quoted: bool) -> bool:
         """Whether no row is short or empty. Such a row has nothing in the last column."""

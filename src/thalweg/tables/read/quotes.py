@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from thalweg.errors import InputError
@@ -11,6 +12,26 @@ from thalweg.tables.read.records import is_figure
 
 JUDGED_LINES = 20  # of those that a quote would enclose: enough to tell rows from prose
 MIN_FIGURES = 2  # in their columns' places; a line of prose may begin with one number by chance
+QUOTE, NEWLINE = ord('"'), ord("\n")
+
+
+def has_regular_quotes(text: str, separator: str) -> bool:
+    """Whether each quote begins a cell, ends one, or is doubled inside one."""
+    characters = _characters(text)
+    quotes = np.flatnonzero(characters == QUOTE)
+    outside = _among(f'{separator}\n"')
+    before, after = characters[quotes[::2] - 1], characters[quotes[1::2] + 1]
+    return len(quotes) % 2 == 0 and bool(outside.take(before).all() and outside.take(after).all())
+
+
+def _characters(text: str) -> np.ndarray:
+    """Its bytes, between two line ends."""
+    return np.frombuffer(f"\n{text}\n".encode(), np.uint8)
+
+
+def _among(characters: str) -> np.ndarray:
+    """For each byte, whether it is one of these."""
+    return np.bincount(list(characters.encode()), minlength=256) > 0
 
 
 class StrayQuotes:
@@ -19,24 +40,23 @@ class StrayQuotes:
     def __init__(self, separator: str, width: int, numeric: Sequence[int], origin: str) -> None:
         """`numeric` are the positions of the columns that hold figures."""
         self._separator, self._width, self._numeric, self._origin = separator, width, numeric, origin
-        self._mark = rf"\x{ord(separator):02x}"
+        self._opens = rf'(?:^|\x{ord(separator):02x}) *"(?:[^"]|"")*$'
         self.found_ditto = False
 
     def mended(self, text: str, first_row: int) -> str:
         """A piece with its ditto marks quoted. Another quote that is left open over whole rows is refused."""
         if self._width == 1 or '"' not in text:
             return text
-        if not pl.Series([text]).str.contains(r'(?m)^[^"\n]*"[^"\n]*$')[0]:  # most quoted files end here
-            return text
-        unpaired = self._unpaired(text)
-        if not unpaired["suspect"].any():
+        unpaired, suspects = self._unpaired(text)
+        if not suspects.any():
             return text
         lines, closed = text.split("\n"), -1
-        ends = [*unpaired["at"][1:], len(lines) - 1]
-        for (at, opens, suspect), end in zip(unpaired.iter_rows(), ends, strict=True):
+        openers = pl.Series([lines[at] for at in unpaired]).str.contains(self._opens).to_list()
+        ends = [*unpaired[1:], len(lines) - 1]
+        for at, end, opens, suspect in zip(unpaired, ends, openers, suspects.tolist(), strict=True):
             if at == closed or not opens:
                 continue
-            enclosed = lines[at + 1 : min(end, at + JUDGED_LINES) + 1]
+            enclosed = lines[at + 1 : min(end, at + JUDGED_LINES) + 1] if suspect else []
             if suspect and self._is_ditto(lines[at], enclosed):
                 lines[at], self.found_ditto = lines[at].replace('"', '"' * 4), True
             elif suspect and self._swallows_rows(lines[at], enclosed):
@@ -49,22 +69,34 @@ class StrayQuotes:
                 closed, first_row = end, first_row - (end - at)
         return "\n".join(lines)
 
-    def _unpaired(self, text: str) -> pl.DataFrame:
-        """The lines with an odd number of quotes: where each is `at`, and whether it `opens` a cell.
+    def _unpaired(self, text: str) -> tuple[list[int], np.ndarray]:
+        """The positions of the lines with an odd number of quotes, and which of them are suspects.
 
-        One is `suspect`, and worth judging in Python, if its quote is alone or a row may follow it.
+        A suspect is worth judging in Python. It has a row's width, and either a quote that stands alone,
+        or below it a row's width and enough digits before the next such line.
         """
-        line, mark = pl.col("line"), self._mark
-        lines = pl.Series("line", [text]).str.split("\n").explode(empty_as_null=False).to_frame()
-        lines = lines.with_row_index("at").filter(line != "").with_columns(below=line.shift(-1))
-        lines = lines.filter(line.str.count_matches('"', literal=True) % 2 == 1)
-        opens = line.str.contains(rf'(?:^|{mark}) *"(?:[^"]|"")*$')
-        lone = line.str.contains(rf'(?:^|{mark}) *" *(?:{mark}|$)')
-        own, below = (
-            pl.col(name).str.count_matches(self._separator, literal=True) for name in ("line", "below")
-        )
-        suspect = opens & (own == self._width - 1) & (lone | (below >= self._width - 1))
-        return lines.select("at", opens=opens, suspect=suspect.fill_null(False))
+        characters = _characters(text)
+        edges = np.flatnonzero(characters == NEWLINE)
+
+        def per_line(positions: np.ndarray) -> np.ndarray:
+            return np.diff(np.searchsorted(positions, edges))
+
+        quotes = np.flatnonzero(characters == QUOTE)
+        unpaired = np.flatnonzero(per_line(quotes) % 2)
+        if not len(unpaired):  # most quoted files end here
+            return [], np.empty(0, bool)
+        widths = 1 + per_line(np.flatnonzero(characters == ord(self._separator)))
+        full = widths[unpaired] == self._width
+        if not full.any():
+            return [], full
+        blank = _among(f"{self._separator} \n")
+        alone = per_line(quotes[blank.take(characters[quotes - 1]) & blank.take(characters[quotes + 1])]) > 0
+        filled = np.flatnonzero(np.diff(edges) > 1)
+        below = filled.take(np.searchsorted(filled, unpaired, "right"), mode="clip")
+        digits = np.cumsum(per_line(np.flatnonzero(characters - ord("0") < 10)))
+        enclosed_digits = np.diff(digits[unpaired], append=digits[-1])
+        over_rows = (widths[below] >= self._width) & (enclosed_digits >= MIN_FIGURES)
+        return unpaired.tolist(), full & (alone[unpaired] | over_rows)
 
     def _is_ditto(self, line: str, enclosed: list[str]) -> bool:
         cells = [cell.strip() for cell in line.split(self._separator)]

@@ -20,6 +20,7 @@ from thalweg.tables.read.options import ReadOptions
 from thalweg.tables.read.records import SPACES, Record, is_empty_row, is_figure, records_of
 
 MAX_COLUMNS = 100_000  # each costs work in Python; wider data belongs in a sparse format
+JUDGED_RECORDS = 20  # the last of the first lines, which are past any titles
 NO_SEPARATOR = "\x1f"
 SUGGESTED_MARKS = {";": ",", ",": "."}  # a spreadsheet parts cells by semicolons where commas are decimal
 _JOINED = re.compile(r" |\d[-:/].*,|,.*[-:/]\d\d?[-:/]|\..*,.*\.|,(?!\d{3}\b).*,")
@@ -146,6 +147,10 @@ def _separator(lines: list[str], name: str | None) -> str:
     trials = {separator: _trial(lines, separator) for separator in "\t;|,"}
     best = max(trials, key=lambda separator: trials[separator][0])
     share, figures = trials[best]
+    if share >= 0.3 and all(
+        _trial(filled[-JUDGED_RECORDS:], each)[1] <= max(figures, 0.5) for each in SPACES
+    ):
+        return best  # lines of prose are slow to part at every space
     spaces, (even, numeric) = max(((each, _trial(lines, each)) for each in SPACES), key=lambda it: it[1][0])
     if share < 0.3 and even >= 0.5 and (numeric > 0 or even == 1):
         return spaces
@@ -162,6 +167,6 @@ def _trial(lines: list[str], separator: str) -> tuple[float, float]:
         return 0, 0
     records = list(records_of(lines, separator))
     width, share = _usual_width(records)
-    cells = [cell for record in records[-20:] for cell in record.cells[:200]]
+    cells = [cell for record in records[-JUDGED_RECORDS:] for cell in record.cells[:200]]
     figures = sum(is_figure(cell) and not _JOINED.search(cell) for cell in cells)
     return (share, figures / len(cells)) if width > 1 else (0, 0)

@@ -34,7 +34,7 @@ from thalweg.tables.terms.inputs import Inputs
 from thalweg.tables.terms.quantiles import QuantileSearch
 from thalweg.tables.terms.splines import ORDER
 from thalweg.tables.terms.term import MAX_CELLS, Term, flat_cells, width_of_cell
-from thalweg.tables.terms.words import Text, Vocabulary
+from thalweg.tables.terms.words import Vocabulary
 
 DEFAULT_DF = 5  # a spline's coefficients: two inner knots, enough for a rise, a dip and a second rise
 
@@ -211,11 +211,11 @@ def _factor(formula: ModelFormula, variable: Variable, learner: Learner | None, 
             formula.refuse(f"a spline needs values that vary, and {expression.name!r} is constant", variable)
         return Spline(variable.name, expression, knots.tolist())
     if isinstance(learner, Vocabulary):
-        words, idf = learner.words_and_idf()
-        if not words:
+        text = learner.factor(variable.name, expression)
+        if not text.words:
             formula.refuse(f"the column {expression.name!r} has no words to learn from", variable)
-        columns.notes[expression.name] = ReadAsWords(len(words))
-        return Text(variable.name, expression, int(variable.setting or 1), words, idf)
+        columns.notes[expression.name] = ReadAsWords(len(text.words))
+        return text
     if isinstance(learner, Tally):
         levels = [repr(value + 0.0).removesuffix(".0") for value in learner.values.tolist()]
         if not levels:

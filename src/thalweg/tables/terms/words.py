@@ -3,22 +3,24 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from thalweg.blocks.rows import Csr
 from thalweg.blocks.threads import ahead
+from thalweg.formula.expression import Expression
 from thalweg.tables import cells
 from thalweg.tables.terms.factors import TIE, Factor
 from thalweg.tables.terms.inputs import Inputs
 
 MAX_WORDS = 200_000  # the commonest are kept; rarer ones are in too few rows to learn from
 BATCH_BYTES = 1 << 19  # of text at a time, so that its words stay in the cache
+MAX_REMEMBERED_BYTES = 64 << 20  # of the training texts' words, which then need not be split again
 LAST_ASCII = 0x7F
 LAST_LETTER = 0x323AF  # of Unicode's planes for scripts
 LAST_MARK = 0xFFFF  # those of living scripts; looking up the rest would triple the time to start
@@ -127,24 +129,40 @@ class WordIndex:
         return numbers
 
 
-def _batches(inputs: Inputs, column: str, ngrams: int) -> Iterator[tuple[slice, Words, np.ndarray]]:
-    """Runs of rows, their words, and the words' hashes. A gap has none.
+class Batch(NamedTuple):
+    """A run of a chunk's texts, with a `key` by which the same texts are known again."""
 
-    Another thread splits the next run while one is counted.
-    """
+    run: slice
+    texts: pl.Series
+    key: int
+
+
+class Numbered(NamedTuple):
+    """The words of a batch: the row and the number of each. -1 is a word that has no number."""
+
+    rows: np.ndarray
+    numbers: np.ndarray
+
+
+def _batches(inputs: Inputs, column: str) -> list[Batch]:
+    """A column's texts in runs of about `BATCH_BYTES`. A gap is an empty text."""
     given = cells.with_gaps(inputs.chunk.frame[column], inputs.features[column].reading.na)
     texts = cells.spelled(given).fill_null("")
     batch = np.cumsum(texts.str.len_bytes().to_numpy() + 1, dtype=np.int64) // BATCH_BYTES
-    runs = [
-        slice(*ends) for ends in pairwise([*np.flatnonzero(np.diff(batch, prepend=-1)).tolist(), len(texts)])
-    ]
-    hashed = ((run, words := Words.split(texts[run], ngrams), words.hashes()) for run in runs)
-    return ahead(hashed, 2) if len(runs) > 1 else hashed
+    starts, hashes = np.flatnonzero(np.diff(batch, prepend=-1)).tolist(), texts.hash().to_numpy()
+    runs = (slice(*ends) for ends in pairwise([*starts, len(texts)]))
+    return [Batch(run, texts[run], hash(hashes[run].tobytes())) for run in runs]
+
+
+def _split(batches: list[Batch], ngrams: int) -> Iterator[Words]:
+    """Each batch's words. Another thread splits the next while one is counted."""
+    words = (Words.split(batch.texts, ngrams) for batch in batches)
+    return ahead(words, 2) if len(batches) > 1 else words
 
 
 def _counted(rows: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The different pairs of a row and a known word, in order, and how often each occurs."""
-    pairs = (rows << 32 | numbers)[numbers >= 0]
+    pairs = (rows.astype(np.int64, copy=False) << 32 | numbers)[numbers >= 0]
     pairs.sort()
     first = np.flatnonzero(np.concatenate([pairs[:1] >= 0, pairs[1:] != pairs[:-1]]))
     counts, pairs = np.diff(first, append=len(pairs)), pairs[first]
@@ -158,6 +176,8 @@ class Text(Factor):
     ngrams: int
     words: list[str]
     idf: list[float]
+    remembered: dict[int, Numbered] = field(default_factory=dict, repr=False)
+    """By their keys, batches whose words the vocabulary has already found. Each is used once."""
     kind = "text"
 
     def names(self) -> list[str]:
@@ -166,10 +186,10 @@ class Text(Factor):
 
     def sparse_rows(self, inputs: Inputs) -> Csr:
         """A column for each of `words`. Other words are ignored."""
-        index, idf = self._lookup
+        idf = self._idf
         parts = [(np.empty(0), np.empty(0, np.int32), np.zeros(1, np.int64))]
-        for run, words, hashes in _batches(inputs, self.expression.name, self.ngrams):
-            rows, columns, counts = _counted(words.rows, index.find(hashes))
+        for run, numbered in self._numbered(_batches(inputs, self.expression.name)):
+            rows, columns, counts = _counted(*numbered)
             values = counts * idf[columns]
             values /= np.sqrt(np.bincount(rows, values * values))[rows]
             parts.append(
@@ -178,11 +198,24 @@ class Text(Factor):
         values, columns, lengths = map(np.concatenate, zip(*parts, strict=True))
         return Csr(values, columns, np.cumsum(lengths), len(self.words))
 
+    def _numbered(self, batches: list[Batch]) -> Iterator[tuple[slice, Numbered]]:
+        known = [self.remembered.pop(batch.key, None) for batch in batches]
+        rest = _split([batch for batch, found in zip(batches, known, strict=True) if not found], self.ngrams)
+        for batch, found in zip(batches, known, strict=True):
+            if found is None:
+                words = next(rest)
+                found = Numbered(words.rows, self._index.find(words.hashes()))
+            yield batch.run, found
+
     @cached_property
-    def _lookup(self) -> tuple[WordIndex, np.ndarray]:
+    def _idf(self) -> np.ndarray:
+        return np.array(self.idf)
+
+    @cached_property
+    def _index(self) -> WordIndex:
         index = WordIndex()
         index.find(Words.whole(pl.Series(self.words, dtype=pl.String)).hashes(), add=True)
-        return index, np.array(self.idf)
+        return index
 
 
 class Vocabulary:
@@ -193,13 +226,21 @@ class Vocabulary:
         self._index, self._spellings = WordIndex(), list[bytes]()
         self._frequency = np.zeros(0)
         self._rows, self._weight = 0, 0.0
+        self._remembered: dict[int, Numbered] = {}
+        self._free_bytes = MAX_REMEMBERED_BYTES
+
+    def __getstate__(self) -> dict[str, Any]:
+        """On a cluster the rows are encoded by other processes, so nothing is remembered."""
+        return vars(self) | {"_remembered": {}, "_free_bytes": 0}
 
     def add(self, inputs: Inputs) -> None:
         weight = np.ones(inputs.chunk.frame.height) if inputs.chunk.weight is None else inputs.chunk.weight
         self._rows, self._weight = self._rows + len(weight), self._weight + weight.sum()
-        for run, words, hashes in _batches(inputs, self._column, self._ngrams):
+        batches = _batches(inputs, self._column)
+        for batch, words in zip(batches, _split(batches, self._ngrams), strict=True):
             known = self._index.size
-            numbers = self._index.find(hashes, add=True)
+            numbers = self._index.find(words.hashes(), add=True)
+            self._remember(batch, words.rows, numbers)
             # New words are numbered in turn, so each first stands where the greatest number so far rises.
             new = np.flatnonzero(numbers >= known)
             first = new[np.diff(np.maximum.accumulate(numbers[new]), prepend=known - 1) > 0]
@@ -207,20 +248,31 @@ class Vocabulary:
             if self._index.size > len(self._frequency):
                 self._frequency = np.pad(self._frequency, (0, self._index.size))
             rows, numbers, _ = _counted(words.rows, numbers)
-            np.add.at(self._frequency, numbers, weight[run][rows])
+            np.add.at(self._frequency, numbers, weight[batch.run][rows])
+
+    def _remember(self, batch: Batch, rows: np.ndarray, numbers: np.ndarray) -> None:
+        row_type = np.min_scalar_type(len(batch.texts))
+        self._free_bytes -= len(rows) * (row_type.itemsize + 4)
+        if self._free_bytes >= 0:
+            self._remembered[batch.key] = Numbered(rows.astype(row_type), numbers.astype(np.int32))
 
     def end_pass(self) -> bool:
         return True
 
-    def words_and_idf(self) -> tuple[list[str], list[float]]:
-        """The words in order, and for each ln((1 + rows) / (1 + rows that have it)) + 1."""
+    def factor(self, name: str, expression: Expression) -> Text:
+        """The words in order, each with the idf ln((1 + rows) / (1 + rows that have it)) + 1."""
         count = max(self._weight, self._rows)  # weights with a mean below 1 are no counts
         frequency = self._frequency[: self._index.size] * (count / self._weight)
         words = pl.Series([b"".join(self._spellings).decode()]).str.split("\n").item().head(len(frequency))
-        table = pl.DataFrame({"word": words, "frequency": frequency})
+        table = pl.DataFrame({"word": words, "frequency": frequency}).with_row_index()
         if (
             len(frequency) > MAX_WORDS
         ):  # all that tie with the first to go are dropped, so order plays no part
             table = table.filter(frequency > np.partition(frequency, -MAX_WORDS - 1)[-MAX_WORDS - 1] * TIE)
-        words, kept = table.sort("word")
-        return words.to_list(), (np.log((1 + count) / (1 + kept.to_numpy())) + 1).tolist()
+        numbers, words, kept = table.sort("word")
+        columns = np.full(len(frequency), -1, np.int32)
+        columns[numbers.to_numpy()] = np.arange(len(words))
+        for each in self._remembered.values():
+            each.numbers[:] = columns.take(each.numbers)
+        idf = np.log((1 + count) / (1 + kept.to_numpy())) + 1
+        return Text(name, expression, self._ngrams, words.to_list(), idf.tolist(), self._remembered)
