@@ -17,6 +17,9 @@ from thalweg.kernels.numba_internals import ENVIRONMENT, KernelPipeline
 
 METHODS = [
     (dispatcher.Dispatcher, "_compilation_chain_init_hook(self)"),
+    (codegen.JITCodeLibrary, "add_ir_module(self, ir_module)"),
+    (codegen.JITCodeLibrary, "get_pointer_to_function(self, name)"),
+    (codegen.JITCodeLibrary, "_optimize_functions(self, ll_module)"),
     (compiler.Compiler, "define_pipelines(self)"),
     (compiler.Compiler, "compile_extra(self, func)"),
     (codegen.JITCodeLibrary, "__init__(self, codegen, name)"),

@@ -1,6 +1,6 @@
 """The operations of a formula, each with its derivatives.
 
-NumPy runs `operate` on whole columns, and `kernels/formula.py` compiles it for one row at a time.
+NumPy runs `operate` on whole columns, and `kernels/rare_operations.py` compiles it for one row at a time.
 This file imports no Numba, so that a short run doesn't wait for it.
 """
 

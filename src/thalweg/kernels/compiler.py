@@ -10,7 +10,7 @@ from typing import Any
 import numba
 from numba.extending import register_jitable
 
-from thalweg.kernels.numba_internals import KernelPipeline, LinkOnlyPipeline, attach_cache
+from thalweg.kernels.numba_internals import CompactPipeline, KernelPipeline, LinkOnlyPipeline, attach_cache
 
 # Full `fastmath` would remove the checks for NaN. With `_nrt` off, a view of an array costs no atomic
 # reference count; the price is that kernels can't allocate, so callers pass in their scratch space.
@@ -33,12 +33,12 @@ COMPILED_SOURCES = (
 OWN_IMPORT = re.compile(r"\nfrom thalweg[\w.]* import (?:\([^)]*\)|.*)")
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls. No array that it writes may overlap another argument.
 
     It runs without the GIL, and is cached between processes.
     """
-    compiled = numba.njit(**OPTIONS | {"pipeline_class": KernelPipeline, "nogil": True})(function)
+    compiled = numba.njit(**OPTIONS | {"pipeline_class": KernelPipeline, "nogil": True} | options)(function)
     attach_cache(compiled, partial(_sources_digest, Path(function.__code__.co_filename)))
     return compiled
 
@@ -51,6 +51,11 @@ def inner(function: Callable[..., Any]) -> Any:
 def called(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call. Unlike `inner`, it needn't be copied into each caller."""
     return register_jitable(**OPTIONS)(function)
+
+
+def compact(function: Callable[..., Any]) -> Any:
+    """`called`, for a function whose loops are short: they are neither unrolled nor vectorised."""
+    return register_jitable(**OPTIONS | {"pipeline_class": CompactPipeline})(function)
 
 
 @cache

@@ -18,6 +18,7 @@ from llvmlite import binding as llvm
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.typing.templates import AttributeTemplate as AttributeTemplate
 
 ENVIRONMENT = "_ZN08NumbaEnv"  # how Numba's name for a function's one global variable begins
 
@@ -28,6 +29,13 @@ def attach_cache(compiled: Any, sources_digest: Callable[[], str]) -> None:
     compiled._compilation_chain_init_hook = lambda: None
     with suppress(RuntimeError):  # no cache folder is writable: compile in each process
         compiled._cache = _Cache(compiled.py_func, sources_digest)
+
+
+def c_address(compiled: Any, argument_types: tuple[Any, ...]) -> int:
+    """Compile or load a kernel for these types, and return the address at which C would call it."""
+    compiled.compile(argument_types)
+    result = compiled.overloads[argument_types]
+    return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
 
 
 class KernelPipeline(Compiler):
@@ -60,6 +68,14 @@ class LinkOnlyPipeline(Compiler):
         return super().define_pipelines()
 
 
+class CompactPipeline(Compiler):
+    """The same, and LLVM is to optimise the function for size."""
+
+    def define_pipelines(self) -> Any:
+        self.state.library = _Compact(self.state.targetctx.codegen(), "called")
+        return super().define_pipelines()
+
+
 class _Unfinished(JITCodeLibrary):
     """A library that can be linked into another, but not run."""
 
@@ -74,6 +90,17 @@ class _Unfinished(JITCodeLibrary):
         self._codegen._add_module(llvm.parse_assembly("\n".join(map(str, variables))))
         self._finalize_dynamic_globals()
         self._finalized = True
+
+
+class _Compact(_Unfinished):
+    def _optimize_functions(self, ll_module: Any) -> None:
+        ll_module.data_layout = self._codegen._data_layout
+
+    def add_ir_module(self, ir_module: Any) -> None:
+        for function in ir_module.functions:
+            if not function.is_declaration:
+                function.attributes.add("optsize")
+        super().add_ir_module(ir_module)
 
 
 class _Cache(FunctionCache):

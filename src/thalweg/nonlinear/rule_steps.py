@@ -104,7 +104,8 @@ class RuleStepper:
         self, optimizer: OptimizerState, epochs: Epochs, steps_per_epoch: int, every_update: bool
     ) -> History:
         """Pack the optimizer's state into arrays, run the kernel, and unpack it again."""
-        from thalweg.kernels.formula import new_workspace, run_rule_on_tape
+        from thalweg.kernels.formula import run_rule_on_tape
+        from thalweg.kernels.interpreter import load
         from thalweg.kernels.rules import compiled_rule
 
         assert isinstance(self.oracle, FormulaFunction)
@@ -119,10 +120,9 @@ class RuleStepper:
         updates = np.empty((len(losses) if optimizer.trace else 0, VECTORS, width))
         path = thetas, losses, updates
         rates = epochs.rates(optimizer.t, count)
-        workspace = new_workspace(tape, width)
-        batch = max(1, epochs.batch)
+        program, batch = load(tape, width, orders.shape[1]), max(1, epochs.batch)
         run_rule_on_tape(
-            compiled_rule(optimizer.rule), tape, workspace, state, optimizer.t, rates, orders, batch, path
+            compiled_rule(optimizer.rule), program, state, optimizer.t, rates, orders, batch, path
         )
         steps = np.arange(optimizer.t + record_every, optimizer.t + count + 1, record_every)
         optimizer.theta, optimizer.velocity, optimizer.squares = state[:3]

@@ -61,9 +61,6 @@ def fit_many(
     `held` stay at the first start's values. `typical` are magnitudes, by default the starts'. `progress` is
     told how many fits are done.
     """
-    from thalweg.kernels.jacobian import new_workspace
-    from thalweg.kernels.least_squares import fit_on_tape, new_block
-
     (count, size), tape = starts.shape, curve.residual.tape
     problems = _problems(curve, np.ascontiguousarray(curve.box.clip(starts), dtype=float), edges, typical)
     factor_size = 0 if held is None else size + 1
@@ -88,7 +85,8 @@ def fit_many(
     )
     lower, upper, linear = lower[order], upper[order], sorted(linear, reverse=True)
     rows = problems.ends - problems.firsts
-    column_error = exact_column_error(int(rows.max()))
+    most_rows = int(rows.max())
+    column_error = exact_column_error(most_rows)
 
     def run(part: slice) -> int:
         engine = Engine(size, compiled=True)
@@ -103,9 +101,8 @@ def fit_many(
         ):
             engine.vector(name)[:] = values
         inputs, outputs = Problems(*(each[part] for each in problems)), Fits(*(each[part] for each in fits))
-        fit_on_tape(
-            engine.states, tape, inputs, outputs, max_steps, new_workspace(tape, size), new_block(size)
-        )
+        program = engine.method.load(tape, size, most_rows, spare=size + 1)
+        engine.method.fit_on_tape(engine.states, inputs, outputs, max_steps, program)
         return part.stop
 
     cuts = [0, *(np.flatnonzero(np.diff(rows.cumsum() // TASK_ROWS)) + 1).tolist(), count]

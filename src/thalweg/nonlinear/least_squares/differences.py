@@ -43,7 +43,7 @@ class ForwardDifferences(Differences):
     def __init__(self, oracle: "PythonCurve", engine: Engine) -> None:
         super().__init__(oracle, engine)
         self._points = np.empty((engine.size, engine.size))
-        self._scratch = engine.method.new_block(engine.size) if engine.compiled else None
+        self._scratch = engine.method.new_block(engine.size, oracle.rows) if engine.compiled else None
         *self._moved, self._residuals = (self._block[index] for index in range(engine.size + 1))
 
     def _linearize(self, x: np.ndarray, is_start: bool) -> None:

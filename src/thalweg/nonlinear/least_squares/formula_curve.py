@@ -25,7 +25,7 @@ from thalweg.nonlinear.least_squares.robust import RobustLoss
 class FormulaCurve(FormulaFunction, LeastSquaresOracle):
     """A least-squares problem whose residuals are `scale` times the formula's node `difference`."""
 
-    _workspace: np.ndarray | None = None
+    _program: Any = None
 
     def __init__(
         self,
@@ -77,11 +77,12 @@ class FormulaCurve(FormulaFunction, LeastSquaresOracle):
         return np.array(linear_parameters(self.residual.tape, size, varied))
 
     @property
-    def workspace(self) -> np.ndarray:
-        """The memory of the compiled tape."""
-        if self._workspace is None:
-            self._workspace = kernels().new_workspace(self.residual.tape, len(self.box.start))
-        return self._workspace
+    def program(self) -> Any:
+        """The residual's tape, as the kernels take it."""
+        if self._program is None:
+            size = len(self.box.start)
+            self._program = kernels().load(self.residual.tape, size, self.rows, spare=size + 1)
+        return self._program
 
     def new_engine(self, tol: float = 0.0) -> Engine:
         engine = super().new_engine(tol)
@@ -132,7 +133,7 @@ class FormulaCurve(FormulaFunction, LeastSquaresOracle):
         if not self._uses_kernel:
             return self.residual.values(x, self.residual.tape.columns)
         values, point = np.empty(self.rows), np.array(x, dtype=float)  # of one type, whoever asks
-        kernels().values_on_tape(point, *self.residual.tape, self.workspace, values)
+        kernels().values_on_tape(point, values, *self.program)
         return values
 
     def _differentiate(self, x: np.ndarray) -> np.ndarray:

@@ -148,13 +148,12 @@ class TapeJacobian(Jacobian):
         assert tests
         oracle, size, goes_on = self.oracle, len(start), True
         requests = 1 if oracle.budget.is_limited else min(MAX_REQUESTS, 1 + TASK_ROWS // oracle.rows)
-        memory = oracle.workspace, kernels().new_block(size)
         self.begin(start)
         while goes_on:
             oracle.budget.spend(1)
             path = np.empty((requests, size + 2))
             points, evaluations, jacobians, goes_on = kernels().descend_on_tape(
-                self.engine.states, *oracle.residual.tape, *memory, max_steps, path
+                self.engine.states, max_steps, path, *oracle.program
             )
             oracle.evaluations += evaluations
             oracle.gradients += jacobians
