@@ -6,7 +6,7 @@ import reference
 import scipy.sparse as sp
 
 from thalweg.blocks import memory
-from thalweg.glm import proximal_newton
+from thalweg.glm import column_model, proximal_newton, working_columns
 
 
 @pytest.fixture
@@ -26,16 +26,19 @@ def table(rng, rows=300):
 STORAGES = reference.STORAGES | {"coded": lambda X: reference.coded(X, 6)}
 
 
-@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("storage", [*STORAGES, "gram"])
 @pytest.mark.parametrize("loss, l1_ratio", [("squared", 1), ("logistic", 1), ("poisson", 0.5), ("huber", 1)])
-def test_sweeps_meet_the_optimality_conditions(loss, l1_ratio, storage, only_sweeps):
+def test_sweeps_meet_the_optimality_conditions(loss, l1_ratio, storage, only_sweeps, monkeypatch):
+    monkeypatch.setattr(
+        column_model, "dense_costs", lambda *shape: (1e4, 1e3 if storage == "gram" else np.inf)
+    )
     rng = np.random.default_rng(0)
     X, z = table(rng)
     y, alpha = reference.target_for(loss, z, rng), 0.004
     weight, offset = rng.integers(0, 4, len(y)).astype(float), rng.normal(size=len(y)) / 5
     X[weight == 0, 0] = 1e100
     settings = {"loss": loss, "alpha": alpha, "l1_ratio": l1_ratio, "delta": 1.0}
-    fit = reference.fit(STORAGES[storage](X), y, weight, offset, threads=3, **settings)
+    fit = reference.fit(STORAGES.get(storage, np.array)(X), y, weight, offset, threads=3, **settings)
     assert fit.run.success and "coordinate descent" in fit.run.method
 
     (coef,), kept = fit.coef, weight > 0
@@ -86,3 +89,25 @@ def test_a_hessian_of_any_cost_takes_over_where_sweeps_fail(monkeypatch):
     X = rng.normal(size=(200, 60))
     run = reference.fit(X + 1e3, X[:, :9].sum(axis=1), alpha=0.01, l1_ratio=1, fit_intercept=False).run
     assert run.success and run.nit < 15 and "Newton" in run.method
+
+
+@pytest.mark.parametrize("loss, size", [("squared", 1e-100), ("squared", 1e100), ("poisson", 1e60)])
+def test_float32_does_not_limit_the_units(loss, size, only_sweeps):
+    rng = np.random.default_rng(0)
+    X, z = table(rng)
+    y = reference.target_for(loss, z, rng)
+    plain = reference.fit(X, y, loss=loss, alpha=0.004, l1_ratio=1)
+    scaled = reference.fit(X, y * size, np.full(len(y), 1e50), loss=loss, alpha=0.004 * size, l1_ratio=1)
+    assert scaled.run.success and "coordinate descent" in scaled.run.method
+    assert scaled.run.fun == pytest.approx(plain.run.fun * size ** (1 + (loss == "squared")), rel=2e-6, abs=0)
+
+
+def test_a_tall_logistic_fit_starts_from_a_sample(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12_000, 30))
+    y = reference.target_for("logistic", X[:, :20] @ rng.normal(size=20), rng)
+    monkeypatch.setattr(working_columns.WorkingColumns, "budget", lambda *arguments: None)
+    cold = reference.fit(X, y, loss="logistic", alpha=0.003, l1_ratio=1).run
+    monkeypatch.setattr(proximal_newton, "COSTLY_PASS", 0)
+    warm = reference.fit(X, y, loss="logistic", alpha=0.003, l1_ratio=1).run
+    assert warm.success and warm.nfev < cold.nfev and warm.fun == pytest.approx(cold.fun, rel=1e-6)

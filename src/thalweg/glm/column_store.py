@@ -9,7 +9,17 @@ from thalweg.blocks.rows import Csr
 from thalweg.blocks.threads import in_threads
 from thalweg.glm.scaling import Scaling
 from thalweg.kernels.storage import frozen, readable, tiles
-from thalweg.kernels.working_set import count_entries, gather_columns, scatter_columns
+from thalweg.kernels.working_set import TRANSPOSED_ROWS, count_entries, gather_columns, scatter_columns
+
+LINE, LARGE_PAGE = 64, 1 << 21  # bytes
+
+
+def _aligned_empty(rows: int, columns: int) -> np.ndarray:
+    """In float32. A large one begins on a large page, or its start would take hundreds of page faults."""
+    size = 4 * rows * columns
+    alignment = LARGE_PAGE if size > 2 * LARGE_PAGE else LINE
+    room = np.empty(size + alignment, np.uint8)
+    return np.ndarray((rows, columns), np.float32, room, -room.ctypes.data % alignment)
 
 
 class ColumnStore:
@@ -24,13 +34,15 @@ class ColumnStore:
         self._first_rows = np.cumsum([0] + [len(part.target) for part in self._parts]).tolist()
         self.slots = np.full(blocks.width, -1)
         """Where each column is held, or -1."""
+        self.padded_rows = blocks.rows + -blocks.rows % TRANSPOSED_ROWS
+        """The length of a dense column, which fills whole cache lines. The added rows are zero."""
         self._store: Any
         if isinstance(blocks.block.rows, np.ndarray):
-            self._store = np.empty((blocks.width, blocks.rows), np.float32)
+            self._store = _aligned_empty(blocks.width, self.padded_rows)
         else:
             self._counts = np.array(in_threads(self._count, range(len(self._parts))))
-            room = int(self._counts.sum())
-            starts = np.zeros(blocks.width + 1, np.int64)
+            room = int(self._counts.sum()) + 1  # the first position is spare
+            starts = np.ones(blocks.width + 1, np.int64)
             self._store = Csr(np.empty(room, np.float32), np.empty(room, np.uint32), starts, blocks.rows)
         self.columns = readable(self._store)
         """As kernels take them."""
@@ -48,6 +60,7 @@ class ColumnStore:
         slots = slice(self._held, self._held + len(new))
         self.slots[new], self._held = np.arange(slots.start, slots.stop), slots.stop
         if isinstance(self._store, np.ndarray):
+            self._store[slots, self._first_rows[-1] :] = 0
             in_threads(lambda part: self._gather(part, new, slots), range(len(self._parts)))
             return
         counts, starts = self._counts[:, new], self._store.starts
@@ -62,7 +75,7 @@ class ColumnStore:
         return counts
 
     def _scatter(self, part: int, new: np.ndarray, firsts: np.ndarray) -> None:
-        cursor = np.full(len(self.slots), -1)
+        cursor = np.zeros(len(self.slots), np.int64)
         cursor[new] = firsts
         for tile in tiles(self._parts[part]):
             scatter_columns(tile, self._first_rows[part], self._shift, self._factor, cursor, self._store)

@@ -5,40 +5,42 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from thalweg.blocks.memory import InMemory
-from thalweg.glm.column_descent import NEAR_VIOLATION, ColumnDescent
+from thalweg.glm.column_descent import NEAR_VIOLATION
 from thalweg.glm.coordinate_descent import minimise_quadratic
 from thalweg.glm.costs import LARGEST_DENSE, CostModel, HessianPlan
 from thalweg.glm.directions import Step
 from thalweg.glm.hessian import arrowhead_hessians, softmax_hessian
 from thalweg.glm.objective import Iterate, LinearObjective
 from thalweg.glm.owl_qn import OwlQn
+from thalweg.glm.working_columns import PASSES_SAVED, WorkingColumns
 
 BY_HESSIAN, BY_SWEEPS = "Newton on a working set of columns", "coordinate descent on a working set of columns"
 BY_OWL_QN = "L-BFGS within the coefficients' signs"
 
 # The working set.
 LEAST_WORKING_SET = 100  # a matrix this small costs next to nothing
+LEAST_LONG_COLUMNS = (
+    20  # for a quadratic with costly passes, where copying 100 columns would take a whole pass
+)
 GROWTH = 3  # the most columns in the set, for each non-zero coefficient
-LEAST_SHARE = 0.1  # of all the columns: sweeping so few costs little beside the pass that finds them
 
 # Solving it with the Hessian.
 SUBPROBLEM_TOL, INCOMPLETE_SUBPROBLEM_TOL = 1e-9, 1e-3  # looser while the set still lacks violators
 FAST_CONTRACTION = 0.03  # the Hessian is reused while each step leaves less than this of the decrement
+SAMPLE_CONTRACTION = 0.2  # the same for a sample's, which does little better when it is fresh
+SECANT_RANGE = 3  # a step along which the curvature is off by more than this factor corrects nothing
 SAMPLED_STEPS = 12  # a fair sample's Hessian converges in fewer. After these, all rows are used
-PASSES_SAVED = 3  # by the Hessian of all the rows in place of a sample's
 AFFORDABLE_PASSES, AFFORDABLE_CONSTANT_PASSES = 20, 60  # for one Hessian. A constant one is measured once
 AFFORDABLE_COST = 2e7  # nanoseconds: for any problem
 
-# Solving it by sweeps of its columns. Costs are in the cost model's nanoseconds.
-DENSE_ENTRY, SPARSE_ENTRY, SWEEP_CALL, COPIED_ENTRY = 0.12, 1.5, 1.2e4, 2.0
-USUAL_SWEEPS = 15  # for one Newton step
-NEWTON_STEPS = 3  # on one working set, where the loss is no quadratic
-MOST_SWEEPS = 2000  # on one working set. Needing more shows columns too nearly dependent for sweeps
-FAR_VIOLATION = 0.4  # copying sparse columns reads every entry, so those from this KKT ratio up come along
-LOOSEST_KKT, TIGHTEST_KKT = 0.1, 3e-7  # the certificate needs a violation a little below the default `tol`
-KKT_ROUNDING = 1e-13  # no smaller violation can be told from none
-KKT_FORCING, LEAST_KKT_REDUCTION = 0.01, 0.1  # a violation v is reduced to 0.01·v², and to 0.1·v or less
+# The sample whose optimum is the start.
+START_ROWS, LEAST_START, LARGEST_START = (
+    3,
+    0.04,
+    0.13,
+)  # rows for each column, within these shares of them all
+START_ENTRIES = 400  # in a typical column
+COSTLY_PASS = 3e6  # nanoseconds. With cheaper passes, the sample's own steps cost more than they save
 
 
 class ProximalNewton:
@@ -52,15 +54,36 @@ class ProximalNewton:
 
     name = BY_HESSIAN
     patience = 0
-    sample: LinearObjective | None = None
 
     def __init__(self, objective: LinearObjective, costs: CostModel) -> None:
+        self._objective, self._costs = objective, costs
         self._l1 = np.repeat(objective.penalty.l1, objective.outputs)
         live = np.repeat(objective.scaling.factor > 0, objective.outputs)
         self._unpenalised = (live & (self._l1 == 0)).nonzero()[0]
         self._inverse_l1 = np.divide(1, self._l1, out=np.zeros(len(live)), where=live & (self._l1 > 0))
         self._hessian, self._owl_qn = _WorkingHessian(costs), OwlQn(self._l1, live, costs)
-        self._columns = _WorkingColumns(objective, costs)
+        few = objective.family.quadratic and costs.one_pass > COSTLY_PASS and costs.shape.in_memory
+        self._least_room = LEAST_LONG_COLUMNS if few else LEAST_WORKING_SET
+        self._columns = WorkingColumns(objective, costs)
+
+    @property
+    def sample(self) -> LinearObjective | None:
+        """Rows whose own optimum shows which columns matter, where that saves several Newton steps."""
+        shape = self._costs.shape
+        share = max(
+            START_ROWS * shape.width / shape.rows,
+            START_ENTRIES * shape.width / max(shape.stored, 1),
+            LEAST_START,
+        )
+        if (
+            shape.family.quadratic
+            or shape.family.piecewise
+            or share > LARGEST_START
+            or self._costs.one_pass < COSTLY_PASS
+        ):
+            return None
+        sample = self._objective.sampled(share)
+        return sample if sample.weight else None
 
     def step(self, objective: LinearObjective, point: Iterate, measure: bool) -> Step:
         theta, gradient = point.theta.ravel(), point.gradient.ravel()
@@ -68,14 +91,14 @@ class ProximalNewton:
         off_balance = np.abs(gradient[nonzero] + self._l1[nonzero] * np.sign(theta[nonzero]))
         violation = (off_balance * self._inverse_l1[nonzero]).max(initial=max(kkt_ratio.max() - 1, 0))
         kkt_ratio[nonzero] = kkt_ratio[self._unpenalised] = np.inf
-        room = max(GROWTH * len(nonzero), LEAST_WORKING_SET, self._columns.least_room)
+        room = max(GROWTH * len(nonzero), self._least_room, self._columns.least_room)
         chosen = _largest(kkt_ratio, NEAR_VIOLATION, room)
         if not len(chosen):
             return Step(np.zeros(point.theta.shape), 0.0)
         plan = self._hessian.plan(objective, chosen, at_any_cost=self._columns.failed)
-        if sweeps := self._columns.affordable_sweeps(chosen, plan, self._hessian.steps):
+        if budget := self._columns.budget(chosen, plan, violation, self._hessian.steps):
             self.name = BY_SWEEPS
-            direction = self._columns.direction(point, kkt_ratio, chosen, violation, sweeps)
+            direction = self._columns.direction(point, kkt_ratio, chosen, violation, budget)
         elif plan is not None:
             self.name = BY_HESSIAN
             direction = self._hessian.direction(
@@ -94,6 +117,7 @@ class ProximalNewton:
 
     def moved(self, old: Iterate, new: Iterate) -> None:
         self._owl_qn.moved(old, new)
+        self._hessian.moved(old, new)
 
     def forget(self) -> None:
         self._owl_qn.forget()
@@ -106,71 +130,6 @@ def _largest(kkt_ratio: np.ndarray, least: float, room: int) -> np.ndarray:
     return found if len(found) <= room else np.sort(found[np.argpartition(-kkt_ratio[found], room)[:room]])
 
 
-def _worth_copying(kkt_ratio: np.ndarray) -> np.ndarray:
-    """The sparse columns that may yet be needed. If that is most of them, all."""
-    likely = (kkt_ratio > FAR_VIOLATION).nonzero()[0]
-    return likely if 2 * len(likely) < len(kkt_ratio) else np.arange(len(kkt_ratio))
-
-
-class _WorkingColumns:
-    """When and how precisely to solve a working set by `ColumnDescent`."""
-
-    def __init__(self, objective: LinearObjective, costs: CostModel) -> None:
-        self._objective, self._costs, blocks = objective, costs, objective.blocks
-        # Smoothing puts nearly all the curvature on a few rows, and sweeps then crawl.
-        self._possible = isinstance(blocks, InMemory) and objective.outputs == 1 and not objective.smoothing
-        self._sparse = isinstance(blocks, InMemory) and not isinstance(blocks.block.rows, np.ndarray)
-        self._descent: ColumnDescent | None = None
-        self._yields_to_hessian = costs.small  # whose solves give all the digits
-        self.failed = False
-        """Whether even the most sweeps left a working set unsolved, so that no more are tried."""
-        self.least_room = 0
-        """The size of working set that is worth taking at once. Sparse columns are copied all together."""
-        if self._possible and not costs.small:
-            self.least_room = blocks.width + 1 if self._sparse else int(LEAST_SHARE * blocks.width)
-
-    def affordable_sweeps(self, chosen: np.ndarray, plan: HessianPlan | None, steps_made: int) -> float:
-        """How many sweeps cost as much as the Hessian's way would, or 0 if that is the better one."""
-        if not self._possible or self.failed:
-            return 0
-        if plan is None:
-            return MOST_SWEEPS
-        if self._yields_to_hessian:
-            return 0
-        objective, one_pass, rows = self._objective, self._costs.one_pass, self._objective.blocks.rows
-        columns = chosen[chosen < objective.blocks.width]
-        missing = len(columns if self._descent is None else self._descent.store.missing(columns))
-        if self._sparse:
-            sweep, copy = (
-                SPARSE_ENTRY * rows * objective.statistics.share[columns].sum(),
-                one_pass * bool(missing),
-            )
-        else:
-            sweep, copy = DENSE_ENTRY * rows * len(columns), COPIED_ENTRY * rows * missing
-        steps = 1 if objective.family.quadratic else NEWTON_STEPS
-        # A sample's Hessian costs further passes, but not at the first step, which only finds the set.
-        passes = steps - 1 + PASSES_SAVED * (plan.share < 1 and steps_made > 0)
-        sweeps = (steps * plan.cost + passes * one_pass - copy) / (sweep + SWEEP_CALL)
-        return min(sweeps, MOST_SWEEPS) if sweeps >= steps * USUAL_SWEEPS else 0
-
-    def direction(
-        self, point: Iterate, kkt_ratio: np.ndarray, chosen: np.ndarray, violation: float, sweeps: float
-    ) -> np.ndarray:
-        """The way to the working set's optimum, which is found the more precisely the nearer the end is."""
-        descent = self._descent = self._descent or ColumnDescent(self._objective)
-        columns, store = chosen[chosen < self._objective.blocks.width], descent.store
-        if (kkt_ratio[store.missing(columns)] > 1).any():
-            store.add(_worth_copying(kkt_ratio[:-1]) if self._sparse else columns)
-        if store.is_complete and self._sparse:  # then no violator is left to be found by another round
-            columns = (kkt_ratio[:-1] > 0).nonzero()[0]
-        tol = min(max(KKT_FORCING * violation**2, TIGHTEST_KKT), LEAST_KKT_REDUCTION * violation, LOOSEST_KKT)
-        limit = descent.sweeps + sweeps
-        reached = descent.minimise(point, columns[store.slots[columns] >= 0], max(tol, KKT_ROUNDING), limit)
-        if descent.sweeps >= limit:
-            self._yields_to_hessian, self.failed = True, sweeps == MOST_SWEEPS
-        return (reached - point.theta).ravel()
-
-
 class _WorkingHessian:
     """The Hessian on a working set, which is kept for as long as it serves."""
 
@@ -178,7 +137,7 @@ class _WorkingHessian:
         self._costs = costs
         self._chosen, self._matrix = np.empty(0, int), np.empty((0, 0))
         self._sample: LinearObjective | None = None
-        self.steps = 0
+        self.steps, self._changes = 0, False
         self._slope = self._contraction = self._share = -np.inf
 
     def plan(self, objective: LinearObjective, chosen: np.ndarray, at_any_cost: bool) -> HessianPlan | None:
@@ -207,9 +166,8 @@ class _WorkingHessian:
     ) -> np.ndarray:
         """d = argmin gᵀd + ½dᵀHd + Σ l1·|θ + d|, on `chosen` or an earlier set with all the violators."""
         theta, gradient, violators = point.theta.ravel(), point.gradient.ravel(), np.count_nonzero(violates)
-        reusable = objective.family.quadratic or (
-            plan.cost > self._costs.one_pass and 0 <= self._contraction < FAST_CONTRACTION
-        )
+        fast = 0 <= self._contraction < (SAMPLE_CONTRACTION if self._share < 1 else FAST_CONTRACTION)
+        reusable = objective.family.quadratic or (plan.cost > self._costs.one_pass and fast)
         if measure or not reusable or np.count_nonzero(violates[self._chosen]) < violators:
             self._measure(objective, point.theta, chosen, plan)
         chosen, direction = self._chosen, np.zeros(theta.size)
@@ -222,6 +180,17 @@ class _WorkingHessian:
         """Note a step's slope, since its fall from the last one shows whether the Hessian still serves."""
         self._contraction, self._slope = slope / self._slope if self._slope else 0.0, slope
         self.steps += 1
+
+    def moved(self, old: Iterate, new: Iterate) -> None:
+        """Correct the matrix along a step, by the BFGS update (Nocedal and Wright, equation 6.19)."""
+        step = (new.theta - old.theta).ravel()
+        if not self._changes or np.count_nonzero(step[self._chosen]) < np.count_nonzero(step):
+            return
+        step, change = step[self._chosen], (new.gradient - old.gradient).ravel()[self._chosen]
+        expected = self._matrix @ step
+        before, after = expected @ step, change @ step
+        if before / SECANT_RANGE < after < SECANT_RANGE * before:
+            self._matrix += np.outer(change, change / after) - np.outer(expected, expected / before)
 
     def forget(self) -> None:
         self._contraction = -1.0
@@ -246,6 +215,7 @@ class _WorkingHessian:
                 *(arrowhead.products for arrowhead in arrowhead_hessians(rows, theta, plan.layout))
             )[np.ix_(at, at)]
         self._chosen, self._share = chosen, rows.weight / objective.weight
+        self._changes = not (objective.family.quadratic or objective.family.piecewise)
 
     def _extended(
         self, rows: LinearObjective, theta: np.ndarray, chosen: np.ndarray, known: np.ndarray
