@@ -99,7 +99,9 @@ def learn_schema(source: Source) -> Schema:
     if column_options is not None:
         from thalweg.tables.encode.encoder import Encoder  # a matrix must not wait for Polars to load
 
-        column_options = replace(column_options, keep_constants=not source.options.fit_intercept)
+        column_options = replace(
+            column_options, keep_constants=not source.options.fit_intercept, threads=source.threads
+        )
         if column_options.formula is not None:
             schema.encoder = _learn_formula(source, schema, column_options)
         else:
@@ -151,10 +153,12 @@ def _unmistakable(encoder: "Encoder", columns: Sequence[str]) -> "Encoder":
     return Encoder([used.get(name) or Ignored(name) for name in columns], encoder.notes)
 
 
-def encode_part(part: Part, schema: Schema, as_rate: bool, new: Novelties | None = None) -> Block:
+def encode_part(
+    part: Part, schema: Schema, as_rate: bool, new: Novelties | None = None, threads: int = 1
+) -> Block:
     """The part as the solver reads it. `as_rate` is for `Amounts.as_block`, `new` for `Encoder.encode`."""
     amounts = part.amounts
-    rows = encode_inputs(part.inputs, schema, part.origin, new, amounts.weight)
+    rows = encode_inputs(part.inputs, schema, part.origin, new, amounts.weight, threads)
     if schema.encoder is not None:
         amounts = amounts.plus_offset(schema.encoder.offset(part.inputs, part.origin, amounts.weight))
     return amounts.as_block(rows, part.target, as_rate)
@@ -166,6 +170,7 @@ def encode_inputs(
     origin: str = "",
     new: Novelties | None = None,
     weight: np.ndarray | None = None,
+    threads: int = 1,
 ) -> Rows:
     """Rows as the schema reads them: a frame's columns by name, and a matrix's by position."""
     encoder = schema.encoder
@@ -174,7 +179,7 @@ def encode_inputs(
     if arrays.is_frame(inputs):
         from thalweg.tables.read.frames import as_polars
 
-        return encoder.encode(as_polars(inputs), origin, new, weight)
+        return encoder.encode(as_polars(inputs), origin, new, weight, threads)
     if encoder.names != schema.columns:
         raise InputError(
             "this model encodes a table's columns, so X must be a pandas or Polars frame with the columns "
@@ -191,7 +196,7 @@ def _encode_and_store(source: Source, schema: Schema, scratch: Scratch) -> tuple
         return OnCluster(training.client, training.map(encode_part, schema, as_rate).futures), None
     if source.memory is None:
         (part,) = training
-        return InMemory(encode_part(part, schema, as_rate), source.threads), None
+        return InMemory(encode_part(part, schema, as_rate, threads=source.threads), source.threads), None
     train = BlockStore(scratch, source.memory, source.threads)
     test = BlockStore(scratch, source.memory // 2, source.threads)
     encoded = (stream.map(_encode_with_side, schema, as_rate) for stream in streams)

@@ -107,27 +107,26 @@ class Spool:
             yield self._restored(*self._kept.popleft(), release=True)
 
     def _dictionary_encoded(self, frame: pl.DataFrame) -> pl.DataFrame:
-        for column in frame:
+        columns = {column.name: column for column in frame}
+        for name, column in columns.items():
             if column.null_count() < len(column):
-                self._types.setdefault(column.name, set()).add(_broad_type(column))
+                self._types.setdefault(name, set()).add(_broad_type(column))
         text = [
-            name for name, dtype in frame.schema.items() if dtype == pl.String and name not in self._uncoded
+            name for name, each in columns.items() if each.dtype == pl.String and name not in self._uncoded
         ]
+        if not text:
+            return frame
         for name in set(text) - self._dictionaries.keys():
             self._dictionaries[name] = pl.Series(dtype=pl.Categorical(pl.Categories.random()))
-        coded = frame.select(
-            pl.selectors.by_name(name).cast(self._dictionaries[name].dtype).to_physical() for name in text
-        )
-        for name, last in coded.max().fill_null(0).row(0, named=True).items() if text else ():
-            if last < min(MAX_WORDS, max(self._joined_bytes // BYTES_PER_WORD // len(text), MIN_WORDS)):
+        most = min(MAX_WORDS, max(self._joined_bytes // BYTES_PER_WORD // len(text), MIN_WORDS))
+        for column in frame[text].cast({name: self._dictionaries[name].dtype for name in text}):
+            codes, name = column.to_physical(), column.name
+            if (last := int(codes.max() or 0)) < most:  # type: ignore[arg-type]
                 self._lengths[name] = max(last + 1, self._lengths.get(name, 0))
+                columns[name] = codes.cast(pl.UInt16, wrap_numerical=True)
             else:
                 self._uncoded.add(name)
-        return frame.with_columns(
-            column.cast(pl.UInt16, wrap_numerical=True)
-            for column in coded
-            if column.name not in self._uncoded
-        )
+        return pl.DataFrame(columns)
 
     def _flush(self) -> None:
         if not self._waiting:

@@ -13,6 +13,7 @@ from thalweg.tables.encode.features import Category, Number, numeric_feature
 from thalweg.tables.encode.inference import Evidence, text_reading, typed_reading
 from thalweg.tables.encode.summaries import DistinctValues, LevelCounts, NumberSummary
 from thalweg.tables.reading import Reading
+from thalweg.tables.sharing import shared
 
 ENTRIES = pl.List(pl.Struct({"index": pl.Int64, "value": pl.Float64}))  # a row of a LIBSVM file
 HOUR_ROUNDING = 1e-6  # a whole hour, as a fraction of days, may come out just below itself
@@ -115,6 +116,7 @@ class TableSummary:
     """What a pass adds up. It can be pickled, so that it may travel to the rows."""
 
     columns: list[ColumnSummary]
+    threads: int = 1
     rows: int = 0
     weight: float = 0.0
     whole_weights: bool = True
@@ -123,12 +125,10 @@ class TableSummary:
         self.rows += chunk.frame.height
         self.weight += chunk.frame.height if chunk.weight is None else chunk.weight.sum()
         self.whole_weights &= chunk.weight is None or not (chunk.weight % 1).any()
-        for column in self.columns:
-            column.first_pass(chunk)
+        shared(lambda column: column.first_pass(chunk), self.columns, chunk.frame.height, self.threads)
         return self
 
     def second_pass(self, chunk: Chunk) -> "TableSummary":
-        for column in self.columns:
-            if column.needs_second_pass:
-                column.second_pass(chunk)
+        unfinished = [column for column in self.columns if column.needs_second_pass]
+        shared(lambda column: column.second_pass(chunk), unfinished, chunk.frame.height, self.threads)
         return self

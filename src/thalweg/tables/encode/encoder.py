@@ -22,12 +22,13 @@ from thalweg.tables.hints import Hints
 from thalweg.tables.names import Names
 from thalweg.tables.read.sniff import MAX_COLUMNS
 from thalweg.tables.reading import Reading, refuse_other_marks
+from thalweg.tables.sharing import over_tiles, shared
 
 if TYPE_CHECKING:
     from thalweg.tables.encode.survey import ColumnOptions
 
 TILE_ENTRIES = 1 << 16  # half a megabyte, so that a tile is transposed within the cache
-CHECKED_TILE_ENTRIES = 1 << 18  # such a tile takes more calls, and is only read in order
+LARGE_TILE_ENTRIES = 1 << 18  # for a tile that takes more calls, as when it is checked or has codes
 MIN_TILE_ROWS = 1024  # with fewer, the cost of slicing each column would dominate
 
 
@@ -112,6 +113,7 @@ class Encoder:
         origin: str = "",
         new: Novelties | None = None,
         weight: np.ndarray | None = None,
+        threads: int = 1,
     ) -> Rows:
         """The rows of a frame whose columns are found by name. `origin` names it in messages.
 
@@ -122,12 +124,19 @@ class Encoder:
         if isinstance(self.features[0], Sparse):
             values, columns, starts = self.features[0].encode(chunk)
             return Csr(values, columns, starts, len(self.names))
-        numbers, groups = self._columns(chunk, new)
-        codes = [np.where(positions < 0, positions, positions + start) for start, positions in groups]
-        matrix = _stack_columns(numbers, frame.height, np.float64)
-        return (
-            Coded(matrix, _stack_columns(codes, frame.height, np.int32), len(self.names)) if codes else matrix
-        )
+        numbers, groups = self._columns(chunk, new, threads)
+        matrix = np.empty((frame.height, len(numbers)))
+        codes = np.empty((frame.height, len(groups)), np.int32)
+
+        def fill(run: slice) -> None:
+            if numbers:
+                matrix[run] = np.array([column[run] for column in numbers]).T
+            for at, (start, positions) in enumerate(groups):
+                codes[run, at] = moved(positions[run], start)
+
+        step = max(MIN_TILE_ROWS, LARGE_TILE_ENTRIES // max(1, len(numbers) + len(groups)))
+        over_tiles(fill, frame.height, step, threads)
+        return Coded(matrix, codes, len(self.names)) if groups else matrix
 
     def matmul(
         self, frame: pl.DataFrame, coef: np.ndarray, origin: str = "", weight: np.ndarray | None = None
@@ -177,7 +186,7 @@ class Encoder:
             return None
         (low, high), z = self._ordinary_ranges, np.empty((frame.height, len(coef)))
         columns = [frame[name].cast(pl.Float64).to_numpy() for name in self.inputs]
-        for run, tile in _tiles(columns, frame.height, CHECKED_TILE_ENTRIES):
+        for run, tile in _tiles(columns, frame.height, LARGE_TILE_ENTRIES):
             if not ((low < tile.min(axis=0)) & (tile.max(axis=0) < high)).all():  # NaN fails too
                 return None
             np.matmul(tile, coef.T, out=z[run])
@@ -191,13 +200,16 @@ class Encoder:
         return chunk
 
     def _columns(
-        self, chunk: Chunk, new: Novelties | None
+        self, chunk: Chunk, new: Novelties | None, threads: int = 1
     ) -> tuple[list[np.ndarray], list[tuple[int, np.ndarray]]]:
         """The numbers; and for each group its first coefficient and each row's position."""
         numbers: list[np.ndarray] = []
         groups: list[tuple[int, np.ndarray]] = []
-        for feature, (count, starts) in zip(self.features, self._layout, strict=True):
-            encoded = feature.encode(chunk) if new is None else encode_and_count(feature, chunk, new)
+        if new is None:
+            parts = shared(lambda feature: feature.encode(chunk), self.features, chunk.frame.height, threads)
+        else:
+            parts = [encode_and_count(feature, chunk, new) for feature in self.features]
+        for encoded, (count, starts) in zip(parts, self._layout, strict=True):
             numbers += encoded[:count]
             groups += zip(starts, encoded[count:], strict=True)
         return numbers, groups
@@ -225,12 +237,9 @@ def _feature(saved: dict[str, Any]) -> Feature:
     return KINDS[saved["kind"]](**own, reading=Reading.from_json(saved["reading"]))
 
 
-def _stack_columns(columns: list[np.ndarray], rows: int, dtype: type) -> np.ndarray:
-    """The columns as one array in C order."""
-    matrix: np.ndarray = np.empty((rows, len(columns)), dtype)
-    for run, tile in _tiles(columns, rows):
-        matrix[run] = tile
-    return matrix
+def moved(positions: np.ndarray, start: int) -> np.ndarray:
+    """Positions in a group as columns, where the group has this `start`. -1 stays, by its sign bits."""
+    return (positions + np.int32(start)) | (positions >> 31)
 
 
 def _tiles(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from thalweg.blocks.partitions import Partitions
+from thalweg.blocks.partitions import Partitions, RemotePartitions
 from thalweg.core.wording import tables as notes
 from thalweg.core.wording.scores import UsableText
 from thalweg.core.wording.tables import ColumnNote, LeftOut, LeftOutCause
@@ -21,6 +21,7 @@ from thalweg.tables.encode.features import Date, Feature, Ignored, Number, Spars
 from thalweg.tables.encode.inference import Evidence
 from thalweg.tables.encode.summaries import MAX_LEVELS, MAX_NAMED_LEVELS
 from thalweg.tables.names import UNNAMED, Names, is_unnamed
+from thalweg.tables.sharing import shared
 
 if TYPE_CHECKING:
     from thalweg.formula.model_parser import ModelFormula
@@ -61,6 +62,7 @@ class ColumnOptions:
     keep_constants: bool = False
     """Without an intercept, a column of ones may stand for it."""
     formula: "ModelFormula | None" = None
+    threads: int = 1
 
 
 class Survey:
@@ -78,11 +80,11 @@ class Survey:
         for column in columns:
             if column.name in every_level:
                 column.counts.limit = MAX_NAMED_LEVELS
-        table = chunks.fold(TableSummary.first_pass, TableSummary(columns))
+        threads = 1 if isinstance(chunks, RemotePartitions) else options.threads  # a worker has its own
+        table = chunks.fold(TableSummary.first_pass, TableSummary(columns, threads))
         if not evidence.shown:
             evidence = replace(evidence, shown=_marks_shown(table.columns))
-        for column in table.columns:
-            column.infer_kind(evidence)
+        shared(lambda column: column.infer_kind(evidence), table.columns, table.rows, threads)
         if any(column.needs_second_pass for column in table.columns):
             table = chunks.fold(TableSummary.second_pass, table)
         self.columns: list[ColumnSummary] = table.columns

@@ -8,12 +8,13 @@ import csv
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, pairwise
 from typing import NamedTuple
 
 import polars as pl
 
-from thalweg.blocks.threads import ahead
+from thalweg.blocks.threads import ahead, in_order
 from thalweg.core.wording import Note
 from thalweg.core.wording import tables as notes
 from thalweg.errors import InputError
@@ -23,10 +24,11 @@ from thalweg.tables.chunk import KEPT, ROW
 from thalweg.tables.names import is_unnamed
 from thalweg.tables.read.footer import without_footer
 from thalweg.tables.read.options import Pieces, Request
-from thalweg.tables.read.quotes import StrayQuotes, has_regular_quotes
+from thalweg.tables.read.quotes import StrayQuote, StrayQuotes, has_regular_quotes
 from thalweg.tables.read.records import RULE, SPACES
 from thalweg.tables.read.sniff import Description
 
+PARSED_AT_ONCE = 2  # pieces, so that Polars has work while Python handles the one before
 SAMPLE_CHARACTERS = 1 << 17  # parsed first, to find the columns of numbers cheaply
 SAMPLE_CELLS = 1000  # of a column, in which what most columns show is sure to show
 _PROOF = r"[.,](?:\d{0,2}|\d{4,})$|^[-+]?(?:0?|\d{4,})[.,]|[eE]"
@@ -41,6 +43,14 @@ class _Plain(NamedTuple):
     gap: str
 
 
+class _Piece(NamedTuple):
+    """Some whole rows, and the columns that were plain when it was their turn to be parsed."""
+
+    text: str
+    plain: dict[str, _Plain] | None
+    stray: StrayQuote | None = None
+
+
 class Delimited:
     """The parser of text. A column comes as numbers while that loses nothing, and otherwise as its text."""
 
@@ -53,28 +63,35 @@ class Delimited:
         self._pieces, self._origin, self._given = pieces, origin, decimal
         self._shown, self._usual = decimal or described.decimal, described.usual_decimal
         self._mark = self._shown or "."
-        self._quotes = StrayQuotes(self.separator, len(self.names), described.numeric, origin)
+        self._quotes = StrayQuotes(self.separator, len(self.names), described.numeric)
         self._plain: dict[str, _Plain] | None = None
 
     def frames(self, request: Request) -> Iterator[pl.DataFrame]:
         row, self._plain = self._before + 1, None
-        pieces = ((text, self._may_have_codes(text, request)) for text in self._pieces(self._before))
-        for (text, padded), (following, _) in pairwise(chain(ahead(pieces), [("", False)])):
-            text = self._only_rows(text, row)
+        parse = partial(self._parse_regular, request)
+        for piece, frame, padded in in_order(parse, self._tidy_pieces(request), PARSED_AT_ONCE):
+            if piece.stray is not None:
+                raise piece.stray.refusal(self._origin, row)
+            frame, count = self._numbered(frame, piece.text, row, request)
+            row += count
+            if frame.height:
+                yield self._typed(frame, request, padded)
+
+    def _tidy_pieces(self, request: Request) -> Iterator[_Piece]:
+        for text, following in pairwise(chain(ahead(self._pieces(self._before)), [""])):
+            text, stray = self._only_rows(text)
             text = text if following else self._without_footer(text, request)
             if self._plain is None and len(text) > SAMPLE_CHARACTERS:
                 # A sample shows which columns Polars can parse as numbers. It may end inside a cell.
                 with suppress(InputError):
                     sample = text[: text.find("\n", SAMPLE_CHARACTERS) + 1]
-                    self._typed(self._parse(sample, row, request, padded)[0], request, padded)
-            frame, count = self._parse(text, row, request, padded)
-            row += count
-            if frame.height:
-                yield self._typed(frame, request, padded)
+                    _, frame, padded = self._parse_regular(request, _Piece(sample, None))
+                    self._typed(self._numbered(frame, sample, 0, request)[0], request, padded)
+            yield _Piece(text, self._plain, stray)
 
-    def _may_have_codes(self, text: str, request: Request) -> bool:
+    def _may_have_codes(self, piece: _Piece, request: Request) -> bool:
         """Whether whole numbers must be looked at as text: parsed, the code 00420 would lose its zeros."""
-        known = self._plain
+        text, known = piece.text, piece.plain
         wholes = known is None or any(plain.dtype == pl.Int64 for plain in known.values())
         if not wholes or request.readings:
             return False
@@ -94,7 +111,7 @@ class Delimited:
             self._note(notes.SkippedLineBelow(line[: notes.MAX_LINE_LENGTH]))
         return rows
 
-    def _only_rows(self, text: str, row: int) -> str:
+    def _only_rows(self, text: str) -> tuple[str, StrayQuote | None]:
         """A piece without repeats of the header, and with one separator between cells. No line moves."""
         # A header repeats in files joined by `cat`. One missing character rules that out much sooner.
         if self._repeat and all(map(text.__contains__, self._repeat[:32])) and self._repeat in text:
@@ -104,25 +121,37 @@ class Delimited:
         if spaces := SPACES.get(self.separator):
             lines = pl.Series([text]).str.replace_all(r"(?m)^[ \t]+|[ \t]+$", "")
             text = lines.str.replace_all(spaces, self.separator)[0]
-        text = self._quotes.mended(text, row)
+        text, stray = self._quotes.mended(text)
         if self._quotes.found_ditto:
             self._note(notes.DittoMarks())
-        return text
+        return text, stray
 
     def _note(self, note: Note) -> None:
         if note not in self.notes:  # a file may be read twice
             self.notes.append(note)
 
-    def _parse(self, text: str, row: int, request: Request, padded: bool) -> tuple[pl.DataFrame, int]:
+    def _numbered(
+        self, regular: pl.DataFrame | None, text: str, row: int, request: Request
+    ) -> tuple[pl.DataFrame, int]:
         """The rows that count, and how many there are with those that were skipped."""
         if not text:
             return pl.DataFrame(), 0
-        frame = self._parse_regular(text, {*request.text, *request.keep}, padded)
-        if frame is None:
+        if regular is None:
             return self._parse_with_care(text, row, request.every_row)
-        return frame.with_row_index(ROW, row), frame.height
+        return regular.with_row_index(ROW, row), regular.height
 
-    def _parse_regular(self, text: str, as_text: set[str], padded: bool) -> pl.DataFrame | None:
+    def _parse_regular(self, request: Request, piece: _Piece) -> tuple[_Piece, pl.DataFrame | None, bool]:
+        """The piece, its rows if it is regular, and whether it may have codes. Any thread may call this."""
+        padded, as_text = self._may_have_codes(piece, request), {*request.text, *request.keep}
+        return (
+            piece,
+            self._read_csv(piece.text, piece.plain or {}, as_text, padded) if piece.text else None,
+            padded,
+        )
+
+    def _read_csv(
+        self, text: str, known: dict[str, _Plain], as_text: set[str], padded: bool
+    ) -> pl.DataFrame | None:
         quoted = '"' in text
         if quoted and not has_regular_quotes(text, self.separator):
             return None
@@ -134,9 +163,7 @@ class Delimited:
         )
         unsafe = [pl.String, pl.Int64 if padded else None, pl.Float64 if points else None]
         numeric = {
-            name: plain
-            for name, plain in (self._plain or {}).items()
-            if name not in as_text and plain.dtype not in unsafe
+            name: plain for name, plain in known.items() if name not in as_text and plain.dtype not in unsafe
         }
         for numbers in [numeric, {}] if numeric else [{}]:
             try:
@@ -236,7 +263,7 @@ class Delimited:
                     numbers, plain[name] = found
                     kept.append(numbers)
         self._plain = plain
-        return frame.with_columns(kept)
+        return frame.with_columns(kept) if kept else frame
 
     def _as_numbers(
         self, cells: pl.Series, before: _Plain, request: Request, padded: bool

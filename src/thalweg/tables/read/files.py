@@ -127,12 +127,12 @@ class File:
         may_have_total = self.described.format in ("delimited", "workbook")
         frames = self._checked_for_total(own_request) if may_have_total else self.reader.frames(own_request)
         for frame in frames:
-            frame = frame.with_columns(
-                _as_text(frame[name]) for name in text if frame[name].dtype != pl.String
-            )
-            frame = frame.with_columns(
-                cells.with_gaps(frame[name], gaps[name], self.decimal) for name in asked if name in gaps
-            )
+            if typed := [name for name in text if frame[name].dtype != pl.String]:
+                frame = frame.with_columns(_as_text(frame[name]) for name in typed)
+            if gapped := [name for name in asked if name in gaps]:
+                frame = frame.with_columns(
+                    cells.with_gaps(frame[name], gaps[name], self.decimal) for name in gapped
+                )
             chunk = Chunk(frame.rename({old: new for old, new in asked.items() if old != new}), self.origin)
             for name, reading in doubted.items():
                 reading.refuse_unknown_marks(chunk, name)

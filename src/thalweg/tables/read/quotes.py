@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -34,23 +35,38 @@ def _among(characters: str) -> np.ndarray:
     return np.bincount(list(characters.encode()), minlength=256) > 0
 
 
+class StrayQuote(NamedTuple):
+    """A quote that is left open over whole rows: its line, and how many of its piece's rows are above it."""
+
+    line: str
+    rows_above: int
+
+    def refusal(self, origin: str, first_row: int) -> InputError:
+        """The error, where the piece begins at this row of the file."""
+        return InputError(
+            f"{origin}, row {first_row + self.rows_above}: a quote is opened in {self.line[:60]!r} that "
+            "would join the rows below into one cell. Remove it, or if they are one cell, save the "
+            "table as Parquet or as a workbook"
+        )
+
+
 class StrayQuotes:
     """Tells such quotes from those of a cell with line breaks, by whether its lines are whole rows."""
 
-    def __init__(self, separator: str, width: int, numeric: Sequence[int], origin: str) -> None:
+    def __init__(self, separator: str, width: int, numeric: Sequence[int]) -> None:
         """`numeric` are the positions of the columns that hold figures."""
-        self._separator, self._width, self._numeric, self._origin = separator, width, numeric, origin
+        self._separator, self._width, self._numeric = separator, width, numeric
         self._opens = rf'(?:^|\x{ord(separator):02x}) *"(?:[^"]|"")*$'
         self.found_ditto = False
 
-    def mended(self, text: str, first_row: int) -> str:
-        """A piece with its ditto marks quoted. Another quote that is left open over whole rows is refused."""
+    def mended(self, text: str) -> tuple[str, StrayQuote | None]:
+        """A piece with its ditto marks quoted, and the first other quote that is open over whole rows."""
         if self._width == 1 or '"' not in text:
-            return text
+            return text, None
         unpaired, suspects = self._unpaired(text)
         if not suspects.any():
-            return text
-        lines, closed = text.split("\n"), -1
+            return text, None
+        lines, closed, inside_cells = text.split("\n"), -1, 0
         openers = pl.Series([lines[at] for at in unpaired]).str.contains(self._opens).to_list()
         ends = [*unpaired[1:], len(lines) - 1]
         for at, end, opens, suspect in zip(unpaired, ends, openers, suspects.tolist(), strict=True):
@@ -60,14 +76,10 @@ class StrayQuotes:
             if suspect and self._is_ditto(lines[at], enclosed):
                 lines[at], self.found_ditto = lines[at].replace('"', '"' * 4), True
             elif suspect and self._swallows_rows(lines[at], enclosed):
-                raise InputError(
-                    f"{self._origin}, row {first_row + at}: a quote is opened in {lines[at][:60]!r} that "
-                    "would join the rows below into one cell. Remove it, or if they are one cell, save the "
-                    "table as Parquet or as a workbook"
-                )
+                return text, StrayQuote(lines[at], at - inside_cells)
             else:
-                closed, first_row = end, first_row - (end - at)
-        return "\n".join(lines)
+                closed, inside_cells = end, inside_cells + end - at
+        return "\n".join(lines), None
 
     def _unpaired(self, text: str) -> tuple[list[int], np.ndarray]:
         """The positions of the lines with an odd number of quotes, and which of them are suspects.

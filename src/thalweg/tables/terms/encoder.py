@@ -55,8 +55,9 @@ class FormulaEncoder(Encoder):
         origin: str = "",
         new: Novelties | None = None,
         weight: np.ndarray | None = None,
+        threads: int = 1,
     ) -> Rows:
-        return self.layout.rows(self._inputs(frame, origin, new, weight))
+        return self.layout.rows(self._inputs(frame, origin, new, weight), threads)
 
     def matmul(
         self, frame: pl.DataFrame, coef: np.ndarray, origin: str = "", weight: np.ndarray | None = None

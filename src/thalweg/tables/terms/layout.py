@@ -1,19 +1,21 @@
 """Put the terms' entries into rows, in the layout that takes the least memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 
 import numpy as np
 
 from thalweg.blocks.rows import Coded, Csr, Rows
 from thalweg.glm.predictor import linear_predictor
+from thalweg.tables.encode.encoder import moved
+from thalweg.tables.sharing import over_tiles, shared
 from thalweg.tables.terms.factors import Entries, Gap
 from thalweg.tables.terms.inputs import Inputs
 from thalweg.tables.terms.term import Term
 from thalweg.tables.terms.words import Text
 
 NUMBER_BYTES, CODE_BYTES = 8, 4
-TILE_BYTES = 1 << 20  # of finished rows at a time, so that every term writes into the cache
+TILE_BYTES = 2 << 20  # of finished rows at a time, so that every term writes into the cache
 MIN_TILE_ROWS = 1024  # with fewer, the cost of each term's calls would dominate
 
 
@@ -38,10 +40,11 @@ class Layout:
         self.sparse = bool(self.texts) or as_sparse < as_coded
         self.bytes_per_row = as_sparse if self.sparse else as_coded
         """Not counting the words of a text."""
+        self._tile_rows = max(MIN_TILE_ROWS, TILE_BYTES // max(1, self.bytes_per_row))
 
-    def rows(self, inputs: Inputs) -> Rows:
+    def rows(self, inputs: Inputs, threads: int = 1) -> Rows:
         """The design of a chunk."""
-        return self._sparse_rows(inputs) if self.sparse else self._coded_rows(inputs)
+        return self._sparse_rows(inputs) if self.sparse else self._coded_rows(inputs, threads)
 
     def product(self, inputs: Inputs, coef: np.ndarray) -> np.ndarray:
         """`rows(inputs) @ coef.T`, without making the rows. Only a text needs Numba for it."""
@@ -60,19 +63,24 @@ class Layout:
         factors = (each for term in self.texts for each in term.factors)
         return [each.sparse_rows(inputs) for each in factors if isinstance(each, Text)]
 
-    def _coded_rows(self, inputs: Inputs) -> Rows:
+    def _coded_rows(self, inputs: Inputs, threads: int) -> Rows:
         from thalweg.kernels.design import scatter_entries
         from thalweg.kernels.storage import frozen
 
         height = inputs.chunk.frame.height
         numbers, codes = np.zeros((height, self._numbers)), np.empty((height, len(self.coded)), np.int32)
-        for run, tile in self._tiles(inputs):
+        entries_of = self._reader(inputs, threads=threads)
+
+        def fill(run: slice) -> None:
+            tile = entries_of(run)
             for term, (values, columns) in zip(self.numeric, tile, strict=False):
                 scatter_entries(frozen(values), frozen(columns), self.starts[term], numbers[run])
             for at, (term, (_, columns)) in enumerate(
                 zip(self.coded, tile[len(self.numeric) :], strict=True)
             ):
-                codes[run, at] = ((columns + np.int32(self.starts[term])) | (columns >> 31))[:, 0]  # -1 stays
+                codes[run, at] = moved(columns[:, 0], self.starts[term])
+
+        over_tiles(fill, height, self._tile_rows, threads)
         return Coded(numbers, codes, self.width) if self.coded else numbers
 
     def _sparse_rows(self, inputs: Inputs) -> Rows:
@@ -101,14 +109,22 @@ class Layout:
 
     def _tiles(self, inputs: Inputs, compiled: bool = True) -> Iterator[tuple[slice, list[Entries]]]:
         """Runs of rows, with the entries of each term but the texts."""
-        read = {term: term.read(inputs) for term in self.numeric + self.coded}
-        height, step = inputs.chunk.frame.height, max(MIN_TILE_ROWS, TILE_BYTES // max(1, self.bytes_per_row))
-        for first in range(0, height, step):
-            run = slice(first, min(first + step, height))
-            yield (
-                run,
-                [
-                    term.entries([each[run] for each in positions], [each[run] for each in values], compiled)
-                    for term, (positions, values) in read.items()
-                ],
-            )
+        height, entries_of = inputs.chunk.frame.height, self._reader(inputs, compiled)
+        for first in range(0, height, self._tile_rows):
+            yield (run := slice(first, min(first + self._tile_rows, height))), entries_of(run)
+
+    def _reader(
+        self, inputs: Inputs, compiled: bool = True, threads: int = 1
+    ) -> Callable[[slice], list[Entries]]:
+        """What gives those entries for any run of rows."""
+        terms = self.numeric + self.coded
+        if inputs.new is None:  # threads would count in no fixed order
+            columns = {
+                name: None for term in terms for each in term.factors for name in each.expression.columns
+            }
+            shared(inputs.encoded, columns, inputs.chunk.frame.height, threads)
+        read = {term: term.read(inputs) for term in terms}
+        return lambda run: [
+            term.entries([each[run] for each in positions], [each[run] for each in values], compiled)
+            for term, (positions, values) in read.items()
+        ]
