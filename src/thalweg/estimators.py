@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from functools import cached_property
+from functools import cache, cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -39,7 +40,13 @@ from thalweg.tables.hints import Hints
 if TYPE_CHECKING:
     import polars as pl
 
-_SETTINGS = [field.name for field in (*fields(Options), *fields(Settings)) if field.name != "descent"]
+
+@cache
+def _settings_of(kind: type) -> tuple[tuple[str, ...], "attrgetter[Any]"]:
+    """The names of an estimator's fields that are `Options` or `Settings`, and a function that reads them."""
+    known = {field.name for field in (*fields(Options), *fields(Settings))}
+    names = tuple(field.name for field in fields(kind) if field.name in known)
+    return names, attrgetter(*names)
 
 
 # The fields become `__init__`'s parameters, which is where scikit-learn looks for them.
@@ -100,9 +107,7 @@ class _Linear(BaseEstimator):
                 from.
         """
         options, threads = self._options(), thread_count(self.n_jobs)
-        arguments = self._arguments(X, y, sample_weight, offset, exposure)._replace(
-            groups=groups, split_by=split_by
-        )
+        arguments = self._arguments(X, y, sample_weight, offset, exposure, groups, split_by)
         with load_arguments(arguments, options, threads, Hints.of(self.reading)) as data:
             earlier = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
             start = starting_point(data.schema, data.blocks.width, coef_init, intercept_init, earlier)
@@ -216,20 +221,21 @@ class _Linear(BaseEstimator):
         return self
 
     def _options(self) -> Options:
-        own = [name for name, loss in LOSSES.items() if loss.classifies == self._classifies]
-        if self.loss not in own:
+        loss = LOSSES.get(self.loss) if isinstance(self.loss, str) else None
+        if loss is None or loss.classifies != self._classifies:
+            own = [name for name, loss in LOSSES.items() if loss.classifies == self._classifies]
             raise unknown(f"loss for a {type(self).__name__}", self.loss, own)
-        require(isinstance(self.warm_start, bool | np.bool_), "warm_start", "True or False", self.warm_start)
-        given = vars(self)
-        return under_formula(options_of({name: given[name] for name in _SETTINGS if name in given}))
+        require(isinstance(self.warm_start, (bool, np.bool_)), "warm_start", "True or False", self.warm_start)
+        names, read = _settings_of(type(self))  # type: ignore[arg-type]
+        return under_formula(options_of(names, read(self)))
 
-    def _arguments(self, X: Any, y: Any, weight: Any, offset: Any, exposure: Any = None) -> Arguments:
+    def _arguments(self, X: Any, y: Any, *others: Any) -> Arguments:
         if y is None and self.formula is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()"
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-        return Arguments(X, y, weight, offset, exposure)
+        return Arguments(X, y, *others)
 
     @cached_property
     def notes_(self) -> list[str]:
@@ -309,7 +315,7 @@ def _model_notes(model: Model) -> list[Note]:
 
 def _warn(notes: Sequence[Note], stacklevel: int) -> None:
     """`stacklevel` counts from the caller, as if it called `warnings.warn` itself."""
-    if warning := as_warning(notes):
+    if notes and (warning := as_warning(notes)):
         warnings.warn(warning, stacklevel=stacklevel + 1)
 
 

@@ -18,20 +18,23 @@ class InMemory(Blocks):
     """One `block`, which a pass splits among at most `threads`."""
 
     def __init__(self, block: Block, threads: int = 1) -> None:
-        self.block = block
+        self.block, self.most_threads = block, threads
         self.rows, self.width = shape(block.rows)
         self.stored = stored(block.rows)
         self.threads = max(1, min(threads, (self.stored + 8 * self.rows) // ENTRIES_PER_THREAD))
-        rounds = 1 + self.stored // (ENTRIES_PER_BLOCK * self.threads)
-        self.parts = split(block, rounds * self.threads)
+        self._parts = self.parts_for(self.threads)
+
+    def parts_for(self, threads: int) -> list[Block]:
+        """The rows in as many runs, or in a multiple of that where they are very many."""
+        return split(self.block, threads * (1 + self.stored // (ENTRIES_PER_BLOCK * threads)))
 
     def map(self, function: Callable[..., Result], *arguments: Any) -> Iterable[Result]:
-        for first in range(0, len(self.parts), self.threads):
-            parts = self.parts[first : first + self.threads]
+        for first in range(0, len(self._parts), self.threads):
+            parts = self._parts[first : first + self.threads]
             yield from in_threads(lambda part: function(part, *arguments), parts)
 
     def total(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        if len(self.parts) == 1:  # a small fit makes dozens of passes, each shorter than sharing it out
+        if len(self._parts) == 1:  # a small fit makes dozens of passes, each shorter than sharing it out
             return function(self.block, *arguments)
         return super().total(function, *arguments)
 
@@ -42,7 +45,7 @@ class InMemory(Blocks):
 def changed(blocks: Blocks, change: Callable[..., Block], *arguments: Any) -> Blocks:
     """The blocks after `change(block, *arguments)`: once if they are in memory, and else at each pass."""
     if isinstance(blocks, InMemory):
-        return InMemory(change(blocks.block, *arguments), blocks.threads)
+        return InMemory(change(blocks.block, *arguments), blocks.most_threads)
     return Derived(blocks, change, *arguments)
 
 

@@ -80,6 +80,8 @@ def sample_of(block: Block, share: float) -> list[Block]:
     """One row from each stretch of 1 / `share`, as a copy, so that a sorted file is sampled evenly."""
     count = min(len(block.target), round(len(block.target) * share + 0.49))
     if count == len(block.target):
+        if isinstance(block.rows, np.ndarray):
+            return [Block._make([each if each is None else np.array(each, order="C") for each in block])]
         return [block.part(np.arange(count))]
     stretch = len(block.target) // max(count, 1)
     picked = np.arange(count, dtype=np.uint64)

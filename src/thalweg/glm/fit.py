@@ -1,7 +1,7 @@
 """Fit a linear model's coefficients to blocks of rows."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +26,7 @@ from thalweg.glm.scaling import for_rules
 from thalweg.glm.solver import LinearSolver
 
 Start = tuple[np.ndarray, np.ndarray]  # coef and intercept, shaped as in LinearFit
+SERIAL_WIDTH, SERIAL_ENTRIES = 64, 1 << 15  # on so little, BLAS starts no threads anyway
 ASSUMED_ERROR = 1e-3  # relative, where none was estimated: a loss right to six digits leaves about three here
 
 
@@ -56,7 +57,7 @@ def fit_linear(
     `classes` is 0 for regression. Otherwise the target holds each row's position among the classes. `start`
     is a warm start, and `names` are the columns' names, for messages and plots.
     """
-    with solver_environment():
+    with solver_environment(blocks):
         statistics, plotted = formulation.first_pass(blocks, options, classes, names)
         formulation.check_fittable(statistics, options)
         alpha = formulation.default_alpha(statistics, options)
@@ -107,9 +108,10 @@ def _settle_on_least_norm(
 
 
 @contextmanager
-def solver_environment() -> Iterator[None]:
+def solver_environment(blocks: Blocks | None = None) -> Iterator[None]:
     """Silence overflow in trial steps, which the solvers handle, and keep BLAS on one thread."""
-    with np.errstate(all="ignore"), serial_blas:
+    small = blocks is not None and blocks.width <= SERIAL_WIDTH and blocks.stored <= SERIAL_ENTRIES
+    with np.errstate(all="ignore"), nullcontext() if small else serial_blas:
         yield
 
 

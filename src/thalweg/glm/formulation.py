@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from thalweg.blocks.memory import InMemory
 from thalweg.blocks.rows import Block, join
 from thalweg.blocks.source import Blocks, sample_of
 from thalweg.errors import InputError
@@ -14,10 +15,12 @@ from thalweg.glm.options import Options
 from thalweg.glm.penalty import Penalty
 from thalweg.glm.predictor import column_label, refuse_found, search_block
 from thalweg.glm.statistics import Statistics, gather_statistics
+from thalweg.kernels.columns import find_unsquarable
 from thalweg.kernels.losses import LOSSES
 
 PLOTTED_ROWS, PLOTTED_ENTRIES = 2000, 1 << 17  # the most that a Run keeps for its plots
 LEAST_PLOTTED_ROWS = 20  # however wide they are
+LEAST_SHARED_ENTRIES = 20  # in an average column, for the first pass to use threads
 LARGEST_TARGET, SMALLEST_SIZE = 1e150, 1e-140  # beyond these, sums of squares overflow or lose their digits
 # A text's row has the length 1, so its words are scaled as one column. Scaled one by one, they would leave a
 # long text so free that it learns the noise in the labels. This is scikit-learn's C = 2.
@@ -44,18 +47,23 @@ def first_pass(
         PLOTTED_ROWS / blocks.rows,
         max(PLOTTED_ENTRIES / max(blocks.stored, 1), LEAST_PLOTTED_ROWS / blocks.rows),
     )
+    # Each thread would keep its own figures of every column, and merging those can cost more than the pass.
+    few_entries = blocks.threads > 1 and blocks.stored < LEAST_SHARED_ENTRIES * blocks.width
+    source = InMemory(blocks.block) if isinstance(blocks, InMemory) and few_entries else blocks
     with np.errstate(all="ignore"):
-        statistics, plotted = blocks.total(
+        statistics, plotted = source.total(
             _first_pass, blocks.width, classes, ties, 0 if blocks.remote else share
         )
-        huge = ~np.isfinite(statistics.nonzero_squares + np.square(statistics.nonzero_mean))
-    if np.count_nonzero(huge) or statistics.rows < blocks.rows:
+    huge, tiny = find_unsquarable(
+        statistics.nonzero_mean, statistics.nonzero_squares, statistics.low, statistics.high, SMALLEST_SIZE
+    )
+    if huge >= 0 or statistics.rows < blocks.rows:
         refuse_found(blocks.map(search_block), names)
-    tiny = np.maximum(np.abs(statistics.low), np.abs(statistics.high)) < SMALLEST_SIZE  # infinite if empty
-    for found, size in ((huge, "large"), (tiny, "small")):
-        if np.count_nonzero(found):
-            column = column_label(int(found.argmax()), names)
-            raise InputError(f"column {column} has values too {size} to square. Rescale it")
+    for column, size in ((huge, "large"), (tiny, "small")):
+        if column >= 0:
+            raise InputError(
+                f"column {column_label(column, names)} has values too {size} to square. Rescale it"
+            )
     _check_target(statistics, options)
     return statistics, join(plotted) if plotted else None
 

@@ -26,8 +26,8 @@ def encode_labels(labels: np.ndarray) -> Labels:
     if labels.dtype.kind == "O":
         return _encode_objects(labels)
     if labels.dtype.kind in "biuf" and len(labels):
-        ends = np.array([labels.min(), labels.max()], labels.dtype)
-        if not np.isfinite(ends).all():
+        ends = labels.take((labels.argmin(), labels.argmax()))  # a NaN comes first in both
+        if np.count_nonzero(np.isfinite(ends)) < 2:
             raise _gap(labels, int(np.isfinite(labels).argmin()))
         if ends[0] < ends[1] and (found := _encode_few_numbers(labels, ends)):
             return found
@@ -90,7 +90,7 @@ def classes_with_weight(labels: Labels, weight: np.ndarray | None) -> np.ndarray
 def reposition(labels: Labels, classes: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
     """Each row's position among `classes`."""
     own, positions = labels
-    if np.array_equal(own, classes):
+    if own is classes or np.array_equal(own, classes):
         return positions
     order = {label: position for position, label in enumerate(classes)}
     for label in classes_with_weight(labels, weight):

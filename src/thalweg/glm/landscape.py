@@ -1,12 +1,14 @@
 """A linear model's objective as plots see it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from thalweg.blocks.memory import InMemory
 from thalweg.blocks.rows import Block, densify
 from thalweg.core.run import Observations
 from thalweg.glm.objective import LinearObjective
@@ -14,12 +16,14 @@ from thalweg.glm.scaling import Scaling, for_rules
 from thalweg.kernels.product import linear_map
 from thalweg.kernels.storage import NOTHING
 
+_ALL_BUT_ROWS = attrgetter(*(field.name for field in fields(LinearObjective)[1:]))
+
 
 class LinearLandscape:
     """It keeps a copy of a few rows, so that a Run neither pins the user's data nor changes with it."""
 
     def __init__(self, objective: LinearObjective, rows: Block, names: Sequence[str] | None) -> None:
-        self._objective, self._rows, self._names = objective.on(rows), rows, names
+        self._all_but_rows, self._rows, self._names = _ALL_BUT_ROWS(objective), rows, names
         shown, count = len(rows.target), objective.blocks.rows
         self.note = f"drawn from {shown:,} of {count:,} rows" if shown < count else ""
         self.target_name = "y"
@@ -32,6 +36,10 @@ class LinearLandscape:
     def sample(self) -> Block:
         """The rows that it keeps."""
         return self._rows
+
+    @cached_property
+    def _objective(self) -> LinearObjective:
+        return LinearObjective(InMemory(self._rows), *self._all_but_rows).on(self._rows)
 
     @cached_property
     def _in_users_units(self) -> LinearObjective:

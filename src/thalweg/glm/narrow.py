@@ -13,6 +13,7 @@ from thalweg.glm.directions import LANDING_PIVOT, SMALL_PROBLEM_PIVOT, Step
 from thalweg.glm.duality import SMALL_MOVE, Correction
 from thalweg.glm.hessian_estimate import FORMED_ROUNDING
 from thalweg.glm.objective import Iterate, LinearObjective
+from thalweg.glm.statistics import target_sums
 from thalweg.kernels import narrow
 from thalweg.kernels.storage import aligned_zeros, frozen, is_readable, readable
 
@@ -21,6 +22,7 @@ OUTPUT_COST, COLUMN_COST, PRODUCT_COST = 1.5, 0.25, 0.018
 CHEAP_ROW, CHEAP_PASS = 30, 1.5e6  # beyond both, a Hessian on a sample, kept for several steps, is quicker
 MOST_PARAMETERS = 128  # with more, LAPACK factorises faster
 FREE_PASS = 6e4  # about the Python around a fit. Such passes are repeated to full precision
+THREAD_PASS = 1.1e5  # for each thread. Waking one and waiting for it takes half of this
 LEAST_SAMPLED_PASS = 1.5e5  # a cheaper one doesn't repay a start from a sample
 SAMPLE_SHARE, LARGEST_SHARE, ROWS_PER_PARAMETER = 1 / 12, 1 / 4, 30
 
@@ -53,9 +55,12 @@ class ExactNewton:
     def __init__(self, objective: LinearObjective, cost: float) -> None:
         assert isinstance(objective.blocks, InMemory)
         self._objective, self.small, self._constant = objective, cost < FREE_PASS, objective.family.quadratic
-        self._sweeps = _Sweeps(objective, objective.blocks.parts, objective.scaling.centre)
+        threads = max(1, min(objective.blocks.most_threads, int(cost / THREAD_PASS)))
+        self._sweeps = _Sweeps(
+            objective, objective.blocks.parts_for(threads), threads, objective.scaling.centre
+        )
         self._factor, self._ridge = objective.scaling.factor, frozen(objective.penalty.ridge)
-        count = len(self._factor) * objective.outputs
+        self._by_column, count = self._factor[:, None], len(self._factor) * objective.outputs
         self._cholesky = np.empty((2 * count + 2, count)), np.empty(count, np.uint64)
         self._measured_at: np.ndarray | None = None
         self._latest: tuple[Iterate, np.ndarray, list[float]] | None = None
@@ -81,15 +86,17 @@ class ExactNewton:
         if starts_there and not self.share:
             return self.evaluate(theta).loss
         assert isinstance(objective.blocks, InMemory)
-        bare = objective.blocks.block._replace(rows=emptied(objective.blocks.block.rows))
-        return _Sweeps(objective, [bare], np.empty(0))(theta[-1:], False).item(-1, 0) / objective.weight
+        bare = _without_columns(
+            objective.blocks.block, max(objective.outputs, 2) * objective.family.classifies
+        )
+        return _Sweeps(objective, [bare], 1, np.empty(0))(theta[-1:], False).item(-1, 0) / objective.weight
 
     def evaluate(self, theta: np.ndarray) -> Iterate:
         """The objective and its gradient. Newton's direction from there is worked out with them."""
         if self._latest is not None and self._latest[0].theta is theta:
             return self._latest[0]
         measure, weight = self._is_stale(theta), self._objective.weight
-        sums, result = self._sweeps(theta * self._factor[:, None], measure), np.empty((2, *theta.shape))
+        sums, result = self._sweeps(theta * self._by_column, measure), np.empty((2, *theta.shape))
         value, *figures = narrow.solve(
             sums, theta, self._factor, self._ridge, weight, measure, *self._cholesky, result
         )
@@ -126,16 +133,26 @@ class ExactNewton:
         return self.small or not self._objective.move_bound(theta - self._measured_at) <= SMALL_MOVE
 
 
+def _without_columns(block: Block, classes: int) -> Block:
+    """The rows as a model of intercepts alone sees them. Without offsets, a class's are all alike."""
+    if classes and block.offset is None:
+        weight = target_sums(block.target, block.weight, classes)
+        return Block(np.empty((classes, 0)), np.arange(float(classes)), weight)
+    return block._replace(rows=emptied(block.rows))
+
+
 class _Sweeps:
     """Passes over some `parts` of the rows, each with its own room, which are added up in order."""
 
-    def __init__(self, objective: LinearObjective, parts: list[Block], centre: np.ndarray) -> None:
+    def __init__(
+        self, objective: LinearObjective, parts: list[Block], threads: int, centre: np.ndarray
+    ) -> None:
         outputs, unit_curvature = objective.outputs, objective.family.quadratic and parts[0].weight is None
         self._lines, height, self._shape = narrow.arrangement(len(centre) + 1, outputs, unit_curvature)
-        self._loss, self._centre = objective.code if outputs == 1 else None, centre
-        self._threads = objective.blocks.threads
+        self._loss, self._centre = tuple(objective.code) if outputs == 1 else None, centre
+        self._threads = threads
         self._parts = [
-            (Block(readable(part.rows), *map(frozen, part[1:4])), aligned_zeros(height, narrow.RUN))
+            ((readable(part.rows), *map(frozen, part[1:4])), aligned_zeros(height, narrow.RUN))
             for part in parts
         ]
 

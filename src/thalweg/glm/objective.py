@@ -105,27 +105,28 @@ class LinearObjective:
     def null_model(self) -> np.ndarray:
         """The intercept-only model: at its optimum, or near it for a robust loss."""
         theta = np.zeros((len(self.scaling.factor), self.outputs))
-        if not self.intercept or self.family.link == "margin":
-            return theta
-        if self.outlier_inflation > 1:
-            theta[-1] = self.median
-            return theta
-        low, high = self.statistics.target_range
-        mean = self.statistics.target_sums / self.statistics.weight
-        if self.family.classifies:
-            odds = np.log(np.maximum(mean, LEAST_CLASS_SHARE))
-            theta[-1] = odds[1] - odds[0] if self.outputs == 1 else odds - odds.mean()
-            return theta
-        theta[-1] = min(max(mean[0], low), high)
-        if self.family.link == "log":
-            theta[-1] = np.log(theta[-1])
-        if self.statistics.offset and self.family.link == "log":
-            power = self.family.variance_power or self.loss_parameter
-            observed, expected = np.logaddexp.reduce(list(self.blocks.map(_log_totals, power)))
-            theta[-1] = observed - expected
-        elif self.statistics.offset:
-            theta[-1] -= self.blocks.total(_total_offset) / self.weight
+        theta[-1] = self._null_intercepts
         return theta
+
+    @cached_property
+    def _null_intercepts(self) -> np.ndarray | float:
+        family, statistics = self.family, self.statistics
+        if not self.intercept or family.link == "margin":
+            return 0.0
+        if self.outlier_inflation > 1:
+            return self.median
+        if family.classifies:
+            odds = np.log(np.maximum(statistics.target_sums / statistics.weight, LEAST_CLASS_SHARE))
+            return odds[1] - odds[0] if self.outputs == 1 else odds - odds.mean()
+        low, high = statistics.target_range
+        mean = min(max(statistics.target_sums.item() / statistics.weight, low), high)
+        if family.link != "log":
+            return mean - self.blocks.total(_total_offset) / self.weight if statistics.offset else mean
+        if not statistics.offset:
+            return np.log(mean)
+        power = family.variance_power or self.loss_parameter
+        observed, expected = np.logaddexp.reduce(list(self.blocks.map(_log_totals, power)))
+        return observed - expected
 
     @cached_property
     def barriers(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from thalweg.core.wording import SettingError
 from thalweg.core.wording.models import L1NeedsAlpha
 from thalweg.core.wording.scores import SCALED
 from thalweg.errors import is_number, require, unknown
+from thalweg.firstorder.rules import RULES, Rule
 from thalweg.firstorder.settings import Settings
 from thalweg.kernels.losses import LOSSES
 
@@ -52,6 +53,22 @@ class Options:
             return None
         return alpha if 0 < alpha < math.inf else None
 
+    @cached_property
+    def as_json(self) -> Mapping[str, Any]:
+        """The options as JSON values. Those that are code, such as a callback, are left out."""
+        settings = vars(self) | vars(self.descent)
+        del settings["descent"], settings["trace"], settings["default_ridge"], settings["word_columns"]
+        settings.pop("rule", None)
+        if isinstance(settings["method"], Rule):
+            settings["method"] = _rule_as_text(settings["method"])
+        named = self.class_weight if isinstance(self.class_weight, Mapping) else {}
+        class_weight = {str(label): float(factor) for label, factor in named.items()}
+        return ({"class_weight": class_weight} if class_weight else {}) | {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in settings.items()
+            if isinstance(value, (str, int, float, np.generic))
+        }
+
     def __post_init__(self) -> None:
         if not isinstance(self.loss, str) or self.loss not in LOSSES:
             raise unknown("loss", self.loss, LOSSES)
@@ -85,13 +102,21 @@ class Options:
             raise SettingError(L1NeedsAlpha(self.l1_ratio))
 
 
-def options_of(settings: dict[str, Any]) -> Options:
+def _rule_as_text(rule: Rule) -> str | None:
+    """A rule as `parse_rule` reads it, or None for one of the user's own."""
+    name = {kind: name for name, kind in RULES.items()}.get(type(rule))
+    options = ",".join(f"{key}={float(value)!r}" for key, value in vars(rule).items()) if name else ""
+    return f"{name}:{options}" if options else name
+
+
+def options_of(names: tuple[str, ...], values: tuple[Any, ...]) -> Options:
     """From settings by name, the descent's among them. Plain values are checked only the first time."""
-    plain = _PLAIN_TYPES.issuperset(map(type, settings.values()))
-    return _remembered_options(**settings) if plain else _options(**settings)
+    plain = _PLAIN_TYPES.issuperset(map(type, values))
+    return _remembered_options(names, *values) if plain else _options(names, *values)
 
 
-def _options(**settings: Any) -> Options:
+def _options(names: tuple[str, ...], *values: Any) -> Options:
+    settings = dict(zip(names, values, strict=True))
     descent = Settings(**{each.name: settings.pop(each.name) for each in fields(Settings)})
     return Options(**settings, descent=descent)
 

@@ -28,11 +28,15 @@ def as_coef_and_intercept(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def to_run_vector(matrix: np.ndarray, fit_intercept: bool) -> np.ndarray:
+    if matrix.shape[-1] == 1:
+        return matrix[: None if fit_intercept else -1, ..., 0].T.copy()
     by_output = [matrix[:-1, ..., output].T for output in range(matrix.shape[-1])]
     return np.concatenate([*by_output, matrix[-1]] if fit_intercept else by_output, -1)
 
 
 def from_run_vector(x: np.ndarray, width: int, outputs: int, fit_intercept: bool) -> np.ndarray:
+    if outputs == 1 and fit_intercept:
+        return x.T[..., None].astype(float, order="C")
     points = x.shape[:-1]
     matrix = np.zeros((width + 1, *points, outputs))
     matrix[:-1] = x[..., : outputs * width].reshape(*points, outputs, width).transpose(-1, *range(x.ndim))

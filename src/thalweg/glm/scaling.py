@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from thalweg.glm.statistics import Statistics
+from thalweg.kernels.columns import split_scaling
 from thalweg.kernels.storage import NOTHING, frozen
 
 LEAST_CENTRED_SHARE = 0.5  # of non-zero entries. Centring a sparser column would spoil its lazy updates
@@ -23,19 +24,10 @@ class Scaling(NamedTuple):
 
     @classmethod
     def of(cls, statistics: Statistics, centre: np.ndarray, scale: np.ndarray, intercept: bool) -> "Scaling":
-        factor, live = np.zeros(len(scale) + 1), scale > 0
-        np.divide(1.0, scale, out=factor[:-1], where=live)
+        factor, shift, rest = np.empty(len(scale) + 1), np.zeros(len(scale)), np.zeros(len(scale))
         factor[-1] = intercept
-        if not np.count_nonzero(centre):
-            return cls(centre, factor, NOTHING, NOTHING)
-        shift = centre * (statistics.has_large_mean & live)
-        rest = centre - shift
-        return cls(
-            centre,
-            factor,
-            frozen(shift) if np.count_nonzero(shift) else NOTHING,
-            rest if np.count_nonzero(rest) else NOTHING,
-        )
+        shifts, rests = split_scaling(centre, scale, statistics.large_mean, factor, shift, rest)
+        return cls(centre, factor, frozen(shift) if shifts else NOTHING, rest if rests else NOTHING)
 
     def weights(self, theta: np.ndarray) -> np.ndarray:
         """The parameters as kernels take them."""
@@ -70,7 +62,7 @@ def natural_units(statistics: Statistics, intercept: bool) -> np.ndarray:
 
 def for_auto(statistics: Statistics, intercept: bool) -> Scaling:
     """The scaling for `auto`. Its Hessian accounts for the means, so it centres only to keep digits."""
-    centre = np.where(statistics.has_large_mean & intercept, statistics.mean, 0.0)
+    centre = statistics.large_mean if intercept else np.zeros(len(statistics.filled))
     return Scaling.of(statistics, centre, natural_units(statistics, intercept), intercept)
 
 

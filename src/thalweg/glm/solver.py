@@ -109,7 +109,12 @@ class LinearSolver:
         """About how far each coefficient is left from the optimum, where Newton's method can tell."""
         if self._newton is None or self._newton.untaken is None:
             return np.zeros(self._null_model.shape) if self._polishes else None
-        return 2 * np.abs(self._objective.scaling.coefficients(self._newton.untaken))
+        untaken = self._newton.untaken
+        return (
+            2 * np.abs(self._objective.scaling.coefficients(untaken))
+            if np.count_nonzero(untaken)
+            else untaken
+        )
 
     def descend(self, budget: int) -> Iterator[Burst | Ending]:
         held: list[Incumbent] = []

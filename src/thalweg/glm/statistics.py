@@ -20,7 +20,6 @@ from thalweg.kernels.storage import NOTHING, aligned_zeros, tiles
 SHARE_ROUNDING = 1e-13, 1e-9  # the least and most that a share may fall short of 1 by rounding alone
 RESTING_SHARE = 0.5 - 1e-9  # a column rests if less than this is off its extreme; an even split doesn't
 THIRD_VALUE_ROUNDING = 1e-12  # a smaller share between the two extremes is rounding
-LARGE_MEAN = 4.0  # standard deviations from 0
 LONG_ROW = 512  # entries
 LEAST_JOINED_ENTRIES = 1 << 13  # in a block: with fewer, the second call costs more than is saved
 
@@ -107,13 +106,13 @@ class Statistics:
         """
         return self._whole.unit
 
-    @cached_property
-    def has_large_mean(self) -> np.ndarray:
-        """Whether kernels should subtract a column's mean first, to keep digits.
+    @property
+    def large_mean(self) -> np.ndarray:
+        """The mean of each column from which kernels should subtract it first, to keep digits, and else 0.
 
         They can only where it has no zeros, since no other is stored in every row of every layout.
         """
-        return (self.share == 1.0) & (np.square(self.mean) > LARGE_MEAN**2 * self.variance)
+        return self._whole.large_mean
 
     def frequency_factor(self) -> np.ndarray:
         """A factor on `unit` for columns that mostly rest and otherwise vary, as words' weights do.
@@ -134,7 +133,7 @@ class Statistics:
         least_share, (least, most) = self.least_weight / self.weight, SHARE_ROUNDING
         slack = max(least, min(most, least_share / 2))  # under half the lightest row
         moments = self.filled, self.nonzero_mean, self.nonzero_squares
-        whole = Description._make(np.empty((8, len(self.filled))))
+        whole = Description._make(np.empty((len(Description._fields), len(self.filled))))
         describe(
             (*moments, self.low, self.high, self.at_low, self.at_high), self.weight, least_share, slack, whole
         )
@@ -151,20 +150,26 @@ def gather_statistics(block: Block, width: int, classes: int, ties: bool) -> Sta
     summary = np.empty((7, width))
     summarise_moments(_moments(block, origin, ties), summary)
     filled, mean, squares, low, high, at_low, at_high = summary
-    if classes:
-        target_sums = np.bincount(target.astype(np.intp), weight, classes).astype(float)
-    else:
-        target_sums = np.array([target.sum() if weight is None else (target * weight).sum()])
     return Statistics(
         len(target),
         float(len(target) if weight is None else weight.sum()),
         1.0 if weight is None else float(weight.min(initial=np.inf)),
         block.offset is not None,
-        target_sums,
-        (float(target.min(initial=np.inf)), float(target.max(initial=-np.inf))),
+        target_sums(target, weight, classes),
+        (target.item(target.argmin()), target.item(target.argmax())) if len(target) else (np.inf, -np.inf),
         *(filled, mean, squares, low, high),
         *((at_low, at_high) if ties else (at_low[:0], at_high[:0])),
     )
+
+
+def target_sums(target: np.ndarray, weight: np.ndarray | None, classes: int) -> np.ndarray:
+    """The weighted sum of the target, or the weight of each of so many `classes`."""
+    if not classes:
+        return np.add.reduce(target if weight is None else target * weight, keepdims=True)
+    if classes == 2 and weight is None:  # ten times as fast as counting by class
+        second = np.add.reduce(target)
+        return np.array([len(target) - second, second])
+    return np.bincount(target.astype(np.intp), weight, classes).astype(float)
 
 
 def _moments(block: Block, origin: np.ndarray, ties: bool) -> Moments:

@@ -88,9 +88,9 @@ def time_column(values: Any, rows: int) -> np.ndarray:
 
 def finite_column(values: Any, name: str, rows: int) -> np.ndarray:
     """Finite, contiguous float64, one per row."""
-    array = float_column(as_numbers(values, name), name, rows)
+    array = np.ascontiguousarray(one_per_row(as_numbers(values, name), name, rows), float)
     finite = np.isfinite(array)
-    if not finite.all():
+    if np.count_nonzero(finite) < rows:  # quicker than `all` on a few
         row = int(finite.argmin())
         raise InputError(f"{name} is {'NaN' if np.isnan(array[row]) else array[row]} at row {row}")
     return array

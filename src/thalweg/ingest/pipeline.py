@@ -132,8 +132,13 @@ def _height(chunk: Any) -> int:
     return chunk.frame.height
 
 
+def solver_memory(schema: Schema, width: int) -> int:
+    """About the bytes that a solver takes for so many columns."""
+    return schema.outputs * width * BYTES_PER_COEFFICIENT
+
+
 def _check_width(source: Source, schema: Schema, width: int) -> None:
-    if (needed := schema.outputs * width * BYTES_PER_COEFFICIENT) > LEAST_SOLVER_MEMORY:
+    if (needed := solver_memory(schema, width)) > LEAST_SOLVER_MEMORY:
         classes = f"{schema.outputs:,} classes by " if schema.outputs > 1 else ""
         source.check_size(f"{classes}{width:,} columns and levels", needed)
 

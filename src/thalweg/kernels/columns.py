@@ -8,6 +8,7 @@ from numpy import uint64
 from thalweg.kernels.compiler import kernel
 from thalweg.kernels.storage import PREFETCH_ENTRIES, add_row, entry, fetch, span, weight_of
 
+LARGE_MEAN = 4.0  # standard deviations from 0
 RUN_ROWS, STRETCH = 32, 512  # eight figures for so many columns fit the first-level cache
 
 
@@ -37,6 +38,7 @@ class Description(NamedTuple):
     """The share of the weight not at the minimum, or without ties not at 0; likewise `off_maximum`."""
     off_maximum: np.ndarray
     unit: np.ndarray
+    large_mean: np.ndarray
 
 
 @kernel
@@ -95,6 +97,33 @@ def describe(summary: Any, weight: float, least_share: float, slack: float, whol
         whole.off_maximum[j] = share if zero_is_most or not at_low.size else 1 - at_high[j] / weight
         off = min(whole.off_minimum[j], whole.off_maximum[j])
         whole.unit[j] = np.sqrt(whole.variance[j] / max(off, least_share))
+        is_large = share == 1 and mean[j] * mean[j] > LARGE_MEAN**2 * whole.variance[j]
+        whole.large_mean[j] = mean[j] if is_large else 0.0
+
+
+@kernel
+def find_unsquarable(mean: Any, squares: Any, low: Any, high: Any, smallest: float) -> tuple[int, int]:
+    """The first column whose squares overflow, and the first with all entries below `smallest`; or -1."""
+    huge = tiny = -1
+    for j in range(mean.size - 1, -1, -1):
+        huge = huge if squares[j] + mean[j] * mean[j] < np.inf else j
+        tiny = j if abs(low[j]) < smallest and abs(high[j]) < smallest else tiny  # infinite if empty
+    return huge, tiny
+
+
+@kernel
+def split_scaling(
+    centre: Any, scale: Any, large_mean: Any, factor: Any, shift: Any, rest: Any
+) -> tuple[bool, bool]:
+    """Fill in a `Scaling`, whose `shift` and `rest` begin as zeros. Returns whether each has changed."""
+    shifts = rests = False
+    for j in range(uint64(scale.size)):
+        factor[j] = 1 / scale[j] if scale[j] > 0 else 0.0
+        if centre[j] and large_mean[j] and scale[j] > 0:
+            shift[j], shifts = centre[j], True
+        elif centre[j]:
+            rest[j], rests = centre[j], True
+    return shifts, rests
 
 
 @kernel

@@ -22,13 +22,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy import uint64
 
-from thalweg.kernels.compiler import called, kernel
+from thalweg.kernels.compiler import called, inner, kernel
 from thalweg.kernels.lanes import LANES, add_multiple, add_product, lane_sum, load, store, zeros
 from thalweg.kernels.losses import LOG1P_SERIES_LIMIT, exp, log
 from thalweg.kernels.storage import prefetch
-from thalweg.kernels.terms import run_terms
+from thalweg.kernels.terms import LossCode, run_terms
 
-RUN = 192  # rows: a few dozen lines of so many fit the first-level cache
+RUN = 128  # rows: a few dozen lines of so many fit the first-level cache
 LEFT, RIGHT = 2, 4  # lines that are multiplied at once. Their eight sums stay in registers
 SLOPE, CURVATURE, TERMS = 2, 3, 6  # where `run_terms` leaves them, and how many lines it uses
 LABEL, WEIGHT, TOP, OWN, OTHERS, SHARE = range(TERMS)  # the same lines under softmax
@@ -47,7 +47,9 @@ class Lines(NamedTuple):
 
 
 @lru_cache
-def arrangement(size: int, outputs: int, unit_curvature: bool) -> tuple[Lines, int, tuple[int, int]]:
+def arrangement(
+    size: int, outputs: int, unit_curvature: bool
+) -> tuple[tuple[int, ...], int, tuple[int, int]]:
     """For `size` parameters an output: the `Lines`, how many `room` needs, and the shape of `sums`.
 
     The rows of `sums` are those of the left lines, then those of the slopes, and last the loss.
@@ -58,7 +60,7 @@ def arrangement(size: int, outputs: int, unit_curvature: bool) -> tuple[Lines, i
         columns, lefts, rights = TERMS + 2 * outputs, outputs * (outputs - 1) // 2, size * (size + 1) // 2
         lines = Lines(TERMS, columns, columns + size + rights, columns + size, lefts, rights)
     return (
-        lines,
+        tuple(lines),
         lines.left + lines.lefts + outputs + LANES,
         (lines.lefts + outputs + 1, lines.rights + RIGHT),
     )
@@ -68,13 +70,17 @@ def arrangement(size: int, outputs: int, unit_curvature: bool) -> tuple[Lines, i
 def sweep(
     block: Any, loss: Any, weights: Any, centre: Any, lines: Any, measure: bool, room: Any, sums: Any
 ) -> None:
-    """Add the loss and gradient to `sums`, and with `measure` the Hessian. No `loss` means softmax."""
+    """Add the loss and gradient to `sums`, and with `measure` the Hessian. No `loss` means softmax.
+
+    `block`, `loss` and `lines` are a `Block`, a `LossCode` and `Lines` as plain tuples, which pass faster.
+    """
+    rows, targets, row_weights, offsets = block
     (size, outputs), (predictions, columns, left, right, lefts, rights) = weights.shape, lines
-    for start in range(0, block.target.size, RUN):
-        end = min(start + RUN, block.target.size)
-        count, target, weight = end - start, block.target[start:end], block.weight[start:end]
-        coming = block.rows[end:]
-        _transpose(block.rows[start:end], centre, room, columns)
+    for start in range(0, targets.size, RUN):
+        end = min(start + RUN, targets.size)
+        count, target, weight = end - start, targets[start:end], row_weights[start:end]
+        coming = rows[end:]
+        _transpose(rows[start:end], centre, room, columns)
         _predict(room, columns, count, weights, predictions)
         if loss is None:
             sums[-1, 0] += _softmax_terms(target, weight, outputs, room, left + lefts)
@@ -84,7 +90,7 @@ def sweep(
                 _multiply_pairs(room, columns, columns, size, 1, right)
                 _add_products(room, left, right, rights, count, sums[:lefts], False, coming)
         else:
-            _terms(loss, target, weight, block.offset[start:end], room, left + lefts, sums[-1])
+            _terms(loss, target, weight, offsets[start:end], room, left + lefts, sums[-1])
             for column in range(size if measure and left != columns else 0):
                 _multiply(room, CURVATURE, columns + column, left + column)
             skipped = 0 if measure else lefts
@@ -93,20 +99,16 @@ def sweep(
 
 @intrinsic
 def _transposed(typing: Any, square: Any, centre: Any) -> Any:
-    """Of eight vectors less `centre`. Interleaving the first four with the rest, three times, does that."""
+    """Of eight vectors less `centre`. Each round swaps the off-diagonal blocks of squares twice as large."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vectors = [builder.fsub(each, arguments[1]) for each in cgutils.unpack_tuple(builder, arguments[0])]
-        half = LANES // 2
-        orders = [
-            ir.VectorType(cgutils.int32_t, LANES)([first + k // 2 + k % 2 * LANES for k in range(LANES)])
-            for first in (0, half)
-        ]
-        for _ in range(half.bit_length()):
+        order = ir.VectorType(cgutils.int32_t, LANES)
+        for size in (1, 2, 4):
+            upper = [k + (LANES - size) * bool(k & size) for k in range(LANES)]
             vectors = [
-                builder.shuffle_vector(vectors[k], vectors[k + half], order)
-                for k in range(half)
-                for order in orders
+                builder.shuffle_vector(vectors[k & ~size], vectors[k | size], order([at + (k & size) for at in upper]))
+                for k in range(LANES)
             ]
         return context.make_tuple(builder, square, vectors)
 
@@ -119,24 +121,31 @@ def _transpose(rows: Any, centre: Any, room: Any, first: int) -> None:
     count, width = rows.shape
     for j in range(0, width, LANES):
         some, middle = width - j, load(centre, j, width - j)
-        for i in range(0, count, LANES):
-            at, whole = i * width + j, i + LANES <= count
-            square = (
-                load(rows, at, some),
-                load(rows, at + width, some if whole or i + 1 < count else 0),
-                load(rows, at + 2 * width, some if whole or i + 2 < count else 0),
-                load(rows, at + 3 * width, some if whole or i + 3 < count else 0),
-                load(rows, at + 4 * width, some if whole or i + 4 < count else 0),
-                load(rows, at + 5 * width, some if whole or i + 5 < count else 0),
-                load(rows, at + 6 * width, some if whole or i + 6 < count else 0),
-                load(rows, at + 7 * width, some if whole else 0),
-            )
-            for k, column in enumerate(_transposed(square, middle)):
-                store(room, (first + j + k) * RUN + i, LANES, column)
+        for i in range(0, count - LANES + 1, LANES):
+            _transpose_square(rows, i * width + j, width, (some, some, some, some, some, some, some, some), middle, room, (first + j) * RUN + i)
+        if count % LANES:
+            i, n = count - count % LANES, count % LANES
+            _transpose_square(rows, i * width + j, width, (some, some * (n > 1), some * (n > 2), some * (n > 3), some * (n > 4), some * (n > 5), some * (n > 6), 0), middle, room, (first + j) * RUN + i)
     for i in range(uint64(RUN)):
         room[uint64(first + width), i] = 1.0
     for line in range(first, first + width + 1 if count % LANES else first):
         store(room, line * RUN + count, -count % LANES, zeros())
+
+
+@inner
+def _transpose_square(rows: Any, at: int, width: int, counts: Any, centre: Any, room: Any, to: int) -> None:
+    square = (
+        load(rows, at, counts[0]),
+        load(rows, at + width, counts[1]),
+        load(rows, at + 2 * width, counts[2]),
+        load(rows, at + 3 * width, counts[3]),
+        load(rows, at + 4 * width, counts[4]),
+        load(rows, at + 5 * width, counts[5]),
+        load(rows, at + 6 * width, counts[6]),
+        load(rows, at + 7 * width, counts[7]),
+    )
+    for k, column in enumerate(_transposed(square, centre)):
+        store(room, to + k * RUN, LANES, column)
 
 
 @called
@@ -162,7 +171,7 @@ def _terms(loss: Any, target: Any, weight: Any, offset: Any, room: Any, slopes: 
         room[0, i] += offset[i]
     for i in range(uint64(weight.size)):
         room[0, i] = room[0, i] if weight[i] else 0.0
-    run_terms(loss, target, weight, room, sums)
+    run_terms(LossCode(*loss), target, weight, room, sums)
     for i in range(uint64(weight.size)):
         room[SLOPE, i] *= weight[i]
         room[CURVATURE, i] *= weight[i]

@@ -11,7 +11,7 @@ from thalweg.core.writing import is_stream
 from thalweg.errors import InputError
 from thalweg.glm.options import Options
 from thalweg.kernels.losses import LOSSES
-from thalweg.model.model import Model, Schema, settings_of
+from thalweg.model.model import Model, Schema
 from thalweg.model.saving import load, save
 
 SUFFIX = ".checkpoint"
@@ -70,7 +70,7 @@ class Checkpoint:
             method="",
             objective=point.loss,
             passes=point.nit,
-            settings=settings_of(options),
+            settings=dict(options.as_json),
             **self._schema.schema_fields(),
         )
 

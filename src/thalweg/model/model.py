@@ -1,7 +1,6 @@
 """A fitted model, as both the command line and Python hold it."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,7 +13,6 @@ from thalweg.core.wording.driver import SavedEnding
 from thalweg.core.wording.inference import NOT_ASKED, NoErrors
 from thalweg.core.wording.predictions import ForgottenOffset
 from thalweg.errors import InputError, is_number, require
-from thalweg.firstorder.rules import RULES, Rule
 from thalweg.glm.labels import outputs_for
 from thalweg.kernels.losses import LOSSES
 from thalweg.model.inference.result import Inference
@@ -81,7 +79,10 @@ class Schema:
         return replace(self, encoder=encoder, reading=saved_with_hints(self.reading, named, hints))
 
     def schema_fields(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(Schema)}
+        return {name: getattr(self, name) for name in _SCHEMA_FIELDS}
+
+
+_SCHEMA_FIELDS = [each.name for each in fields(Schema)]
 
 
 @dataclass(eq=False)
@@ -128,7 +129,7 @@ class Model(Schema):
             method=fit.run.method,
             objective=fit.run.fun,
             passes=fit.run.nit,
-            settings=settings_of(options),
+            settings=dict(options.as_json),
             spread=None if fit.objective is None else np.sqrt(fit.objective.statistics.variance),
             **schema.schema_fields(),
         )
@@ -214,26 +215,3 @@ def check_exposure(exposure: object, loss: str) -> None:
     """Refuse an `exposure`, if one is given, for a loss whose prediction is not a multiple of it."""
     if exposure is not None and LOSSES[loss].link != "log":
         raise InputError(f"an exposure needs the poisson, gamma or tweedie loss, not {loss}")
-
-
-def settings_of(options: "Options") -> dict[str, Any]:
-    """The options as JSON values. Those that are code, such as a callback, are left out."""
-    settings = vars(options) | vars(options.descent)
-    del settings["descent"], settings["trace"], settings["default_ridge"], settings["word_columns"]
-    settings.pop("rule", None)
-    if isinstance(settings["method"], Rule):
-        settings["method"] = _rule_as_text(settings["method"])
-    named = options.class_weight if isinstance(options.class_weight, Mapping) else {}
-    class_weight = {str(label): float(factor) for label, factor in named.items()}
-    return ({"class_weight": class_weight} if class_weight else {}) | {
-        name: value.item() if isinstance(value, np.generic) else value
-        for name, value in settings.items()
-        if isinstance(value, (str, int, float, np.generic))
-    }
-
-
-def _rule_as_text(rule: Rule) -> str | None:
-    """A rule as `parse_rule` reads it, or None for one of the user's own."""
-    name = {kind: name for name, kind in RULES.items()}.get(type(rule))
-    options = ",".join(f"{key}={float(value)!r}" for key, value in vars(rule).items()) if name else ""
-    return f"{name}:{options}" if options else name

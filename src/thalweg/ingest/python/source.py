@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from thalweg.blocks.memory import InMemory
 from thalweg.blocks.partitions import OnePartition, Partitions
 from thalweg.blocks.rows import Block
 from thalweg.blocks.scratch import Scratch
 from thalweg.blocks.sizes import default_memory, total_memory
 from thalweg.core import forks
+from thalweg.core.checks import as_array
 from thalweg.core.wording import Note
 from thalweg.core.wording.predictions import Novelties, novelty_notes
 from thalweg.core.wording.python import SuspectedGapInFrame, dropped_rows
@@ -28,7 +30,16 @@ from thalweg.glm.labels import (
 )
 from thalweg.glm.options import Options
 from thalweg.ingest import arrays
-from thalweg.ingest.pipeline import Description, Part, Source, build_dataset, encode_part, learn_schema
+from thalweg.ingest.pipeline import (
+    LEAST_SOLVER_MEMORY,
+    Description,
+    Part,
+    Source,
+    build_dataset,
+    encode_part,
+    learn_schema,
+    solver_memory,
+)
 from thalweg.ingest.python import lazy
 from thalweg.ingest.python.arguments import Arguments, Checked, shape_of
 from thalweg.ingest.python.predicting import with_offsets_of
@@ -43,9 +54,38 @@ from thalweg.tables.hints import Hints
 TARGET = "\x1ftarget"  # the target's column in a chunk, under a name that no user's column has
 
 
-@contextmanager
-def load_arguments(arguments: Arguments, options: Options, threads: int, hints: Hints) -> Iterator[Dataset]:
+def load_arguments(
+    arguments: Arguments, options: Options, threads: int, hints: Hints
+) -> AbstractContextManager[Dataset]:
     """The rows of a call to `fit`. What they take on disk is freed when the `with` block ends."""
+    if plain := _plain_rows(arguments, options):
+        block, schema = plain
+        return nullcontext(Dataset(InMemory(block, threads), None, options, schema))
+    return _loaded(arguments, options, threads, hints)
+
+
+def _plain_rows(
+    arguments: Arguments, options: Options, classes: np.ndarray | None = None
+) -> tuple[Block, Schema] | None:
+    """A matrix and an array of targets alone need no survey, encoder or notes. None for all else."""
+    X, y, *others = arguments
+    is_matrix = type(X) is np.ndarray or arrays.is_sparse(X)
+    if not (is_matrix and type(y) is np.ndarray and options.formula is None and X.ndim == 2 and all(X.shape)):
+        return None
+    if any(each is not None for each in others):
+        return None
+    rows, (count, width) = arrays.matrix_rows(X), X.shape
+    if LOSSES[options.loss].classifies:
+        labels = encode_labels(arrays.one_per_row(as_array(y, "y"), "y", count))
+        check_classes(found := labels.distinct if classes is None else classes)
+        target, schema = reposition(labels, found, None), Schema(classes=found)
+    else:
+        target, schema = arrays.finite_column(y, "y", count), Schema()
+    return (Block(rows, target), schema) if solver_memory(schema, width) <= LEAST_SOLVER_MEMORY else None
+
+
+@contextmanager
+def _loaded(arguments: Arguments, options: Options, threads: int, hints: Hints) -> Iterator[Dataset]:
     with Scratch() as scratch:
         yield _read_dataset(arguments, options, threads, hints, scratch)
 
@@ -70,6 +110,14 @@ def load_batch(
     forgotten = earlier.forgotten_offsets(arguments.offset, arguments.exposure) if earlier else []
     if earlier is not None and earlier.offset_columns:
         arguments = with_offsets_of(earlier, arguments)
+    if (
+        earlier
+        and earlier.encoder is None
+        and not earlier.shares
+        and (plain := _plain_rows(arguments, options, earlier.classes))
+    ):
+        check_width(plain[0].rows, earlier)
+        return plain[0], earlier, forgotten
     source = ArgumentSource(
         arguments, options, hints, classes=classes, reading=earlier.reading if earlier else None
     )
