@@ -149,7 +149,8 @@ class _Sweeps:
     ) -> None:
         outputs, unit_curvature = objective.outputs, objective.family.quadratic and parts[0].weight is None
         self._lines, height, self._shape = narrow.arrangement(len(centre) + 1, outputs, unit_curvature)
-        self._loss, self._centre = tuple(objective.code) if outputs == 1 else None, centre
+        self._loss, self._centre = tuple(objective.code), centre
+        self._sweep = narrow.sweep if outputs == 1 else narrow.sweep_softmax
         self._threads = threads
         self._parts = [
             ((readable(part.rows), *map(frozen, part[1:4])), aligned_zeros(height, narrow.RUN))
@@ -166,5 +167,5 @@ class _Sweeps:
 
     def _sums(self, weights: np.ndarray, measure: bool, part: Any) -> np.ndarray:
         sums = np.zeros(self._shape)
-        narrow.sweep(part[0], self._loss, weights, self._centre, self._lines, measure, part[1], sums)
+        self._sweep(part[0], self._loss, weights, self._centre, self._lines, measure, part[1], sums)
         return sums

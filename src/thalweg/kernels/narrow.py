@@ -66,35 +66,52 @@ def arrangement(
     )
 
 
-@kernel
-def sweep(
-    block: Any, loss: Any, weights: Any, centre: Any, lines: Any, measure: bool, room: Any, sums: Any
-) -> None:
-    """Add the loss and gradient to `sums`, and with `measure` the Hessian. No `loss` means softmax.
+# `block`, `loss` and `lines` are a `Block`, a `LossCode` and `Lines` as plain tuples, which pass faster.
 
-    `block`, `loss` and `lines` are a `Block`, a `LossCode` and `Lines` as plain tuples, which pass faster.
-    """
-    rows, targets, row_weights, offsets = block
-    (size, outputs), (predictions, columns, left, right, lefts, rights) = weights.shape, lines
-    for start in range(0, targets.size, RUN):
-        end = min(start + RUN, targets.size)
-        count, target, weight = end - start, targets[start:end], row_weights[start:end]
-        coming = rows[end:]
+
+@kernel
+def sweep(block: Any, loss: Any, weights: Any, centre: Any, lines: Any, measure: bool, room: Any, sums: Any) -> None:
+    """Add one output's loss and gradient to `sums`, and with `measure` its Hessian."""
+    (rows, target, weight, offset), (predictions, columns, left, _, size, _) = block, lines
+    for start in range(0, len(rows), RUN):
+        end, skipped = min(start + RUN, len(rows)), 0 if measure else size
         _transpose(rows[start:end], centre, room, columns)
-        _predict(room, columns, count, weights, predictions)
-        if loss is None:
-            sums[-1, 0] += _softmax_terms(target, weight, outputs, room, left + lefts)
-            _add_products(room, left + lefts, columns, size, count, sums[lefts:-1], False, coming)
-            if measure:
-                _multiply_pairs(room, predictions + outputs, predictions, outputs, 0, left)
-                _multiply_pairs(room, columns, columns, size, 1, right)
-                _add_products(room, left, right, rights, count, sums[:lefts], False, coming)
-        else:
-            _terms(loss, target, weight, offsets[start:end], room, left + lefts, sums[-1])
-            for column in range(size if measure and left != columns else 0):
-                _multiply(room, CURVATURE, columns + column, left + column)
-            skipped = 0 if measure else lefts
-            _add_products(room, left + skipped, right, rights, count, sums[skipped:-1], measure, coming)
+        _predict(room, columns, end - start, weights, predictions)
+        _terms(loss, target[start:end], weight[start:end], offset[start:end], room, left + size, sums[-1])
+        for column in range(size if measure and left != columns else 0):
+            _multiply(room, CURVATURE, columns + column, left + column)
+        _add_products(room, left + skipped, columns, size, end - start, sums[skipped:-1], measure, rows[end:])
+
+
+@kernel
+def sweep_softmax(block: Any, loss: Any, weights: Any, centre: Any, lines: Any, measure: bool, room: Any, sums: Any) -> None:
+    """`sweep` for softmax, where the offsets cancel."""
+    (rows, target, weight, _), (predictions, columns, left, right, lefts, rights) = block, lines
+    size, classes = weights.shape
+    for start in range(0, len(rows), RUN):
+        end = min(start + RUN, len(rows))
+        _transpose(rows[start:end], centre, room, columns)
+        _predict(room, columns, end - start, weights, predictions)
+        sums[-1, 0] += _softmax_terms(target[start:end], weight[start:end], classes, room, left + lefts)
+        _add_products(room, left + lefts, columns, size, end - start, sums[lefts:-1], False, rows[end:])
+        if measure:
+            _multiply_pairs(room, predictions + classes, predictions, classes, 0, left)
+            _multiply_pairs(room, columns, columns, size, 1, right)
+            _add_products(room, left, right, rights, end - start, sums[:lefts], False, rows[end:])
+
+
+@kernel
+def add_gram(rows: Any, curvature: Any, centre: Any, lines: Any, room: Any, sums: Any) -> None:
+    """The Hessian of `sweep` alone, from each row's weighted `curvature`. It adds the lower triangle."""
+    _, columns, left, _, size, _ = lines
+    for start in range(0, len(rows), RUN):
+        end = min(start + RUN, len(rows))
+        _transpose(rows[start:end], centre, room, columns)
+        for i in range(uint64(end - start)):
+            room[CURVATURE, i] = curvature[uint64(start) + i]
+        for column in range(size):
+            _multiply(room, CURVATURE, columns + column, left + column)
+        _add_products(room, left, columns, size, end - start, sums[:size], True, rows[end:])
 
 
 @intrinsic
