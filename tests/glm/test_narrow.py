@@ -66,3 +66,19 @@ def test_a_start_from_a_sample_that_misses_a_rare_column(loss, classes):
     problem = Problem(X, target_for(loss, X @ rng.normal(size=12), rng, classes), loss, alpha=1e-5)
     found, general = problem.fit().run, problem.fit(sp.csr_array).run
     assert found.success and found.fun == pytest.approx(general.fun, rel=1e-6)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_long_columns_in_fortran_order_are_read_where_they_lie(threads):
+    rng = np.random.default_rng(2)
+    X, y = rng.integers(-2, 3, (90_001, 5)) + [1e6, 0, 0, 0.5, 0], rng.normal(size=90_001)
+    by_rows, by_columns = (
+        objective_of(Block(each, y), "squared", alpha=0, threads=threads)
+        for each in (X, np.asfortranarray(X))
+    )
+    for name in ("mean", "variance", "low", "high", "at_low", "at_high"):
+        assert getattr(by_columns.statistics, name) == pytest.approx(getattr(by_rows.statistics, name))
+    theta = rng.normal(size=(6, 1))
+    assert ExactNewton.of(by_columns).evaluate(theta).gradient == pytest.approx(
+        by_rows.evaluate(theta).gradient
+    )

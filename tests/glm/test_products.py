@@ -44,17 +44,17 @@ def test_the_softmax_hessian(storage, most_paired, monkeypatch):
     assert hessian.softmax_hessian(objective, theta, np.arange(25)) == pytest.approx(expected, abs=1e-13)
 
 
-@pytest.mark.parametrize("columns", [[0], [0, 1, 2, 70], [70, 5, 3], range(8), range(9), [*range(63), 70]])
+@pytest.mark.parametrize("columns", [[0], [20, 5, 3], range(21), [20, *range(3, 19)], range(17)])
 def test_the_products_of_short_rows(columns):
     rng = np.random.default_rng(0)
-    X, weight = rng.normal(size=(301, 70)) + 1e6 * (np.arange(70) == 0), rng.integers(0, 3, 301) * 1.0
+    X, weight = rng.normal(size=(301, 20)) + 1e6 * (np.arange(20) == 0), rng.integers(0, 3, 301) * 1.0
     blocks, options = InMemory(Block(X, X[:, 1].copy(), weight)), Options()
     objective = formulation.objective_of(
         blocks, formulation.first_pass(blocks, options, 0, None)[0], options, 0, 0
     )
     scaling, layout = objective.scaling, hessian.Layout(np.array(columns), len(columns), False)
     scaled = (np.column_stack([X - scaling.centre, np.ones(301)]) * scaling.factor)[:, layout.columns]
-    (found,) = hessian.arrowhead_hessians(objective, np.zeros((71, 1)), layout)
+    (found,) = hessian.arrowhead_hessians(objective, np.zeros((21, 1)), layout)
     assert found.products == pytest.approx(scaled.T * weight @ scaled / weight.sum(), abs=1e-12)
 
 

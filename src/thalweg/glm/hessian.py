@@ -13,17 +13,15 @@ from thalweg.blocks.rows import Block, stored
 from thalweg.blocks.source import sample_of
 from thalweg.glm.objective import LinearObjective
 from thalweg.glm.scaling import Scaling
-from thalweg.kernels import passes
+from thalweg.kernels import narrow, passes
 from thalweg.kernels.columns import squared_lengths
 from thalweg.kernels.gram import (
     add_pairs,
-    add_short_rows,
     compress,
     expand,
     finish_arrowheads,
     multiply_pairs,
 )
-from thalweg.kernels.lanes import LANES
 from thalweg.kernels.product import linear_map
 from thalweg.kernels.storage import TILE_ENTRIES, aligned_zeros, frozen, tiles
 from thalweg.kernels.terms import LossCode
@@ -31,7 +29,8 @@ from thalweg.numerics.lanczos import extremes
 
 GRAM_TILE_ROWS, GRAM_TILE_CURVATURES = 1 << 13, 1 << 15  # enough rows a tile to spread the calls' overhead
 LEAST_SOFTMAX_TILE_ROWS = 256  # each tile adds to the whole matrix, which fewer rows wouldn't repay
-SHORT_ROW, SHORT_ROWS_AT_ONCE = 64, 48  # so many columns by so many rows fit the first-level cache
+SHORT_ROW = 64  # columns. BLAS is slow on so few
+WANTED_SHARE = 0.7  # of those columns. For fewer, multiplying them all wastes more than that
 MOST_PAIRED = 100  # columns or classes. With more, a tile's products of pairs no longer stay in cache
 LENGTH_TILE_ROWS = 1 << 16  # bounds the memory for the rows' lengths
 BLAS_ROWS, MOST_EXPANDED_ENTRIES = 1024, 1 << 22  # the rows that BLAS needs for full speed, within 32 MB
@@ -116,8 +115,12 @@ def _arrowhead_sums(block: Block, at: _Model, place: np.ndarray, layout: Layout,
                 scratch = np.empty(head + 1, np.int32), np.empty(head + 1)
                 add_pairs(tile.rows, factor, at.shift, place, products[output], diagonals[output], *scratch)
                 continue
-            if head == size <= SHORT_ROW and isinstance(tile.rows, np.ndarray):
-                products[output] += _products_of_short_rows(tile.rows, factor, at.shift, place, size)
+            if (
+                head == size
+                and isinstance(tile.rows, np.ndarray)
+                and len(place) <= min(SHORT_ROW, size / WANTED_SHARE)
+            ):
+                products[output] += _products_of_short_rows(tile.rows, factor, at.shift, layout.columns)
                 continue
             for _, dense in _expanded(tile.rows, factor, at.shift, place, size):
                 products[output, :head] += dense[:, :head].T @ dense[:, :head]
@@ -133,14 +136,12 @@ def _arrowhead_sums(block: Block, at: _Model, place: np.ndarray, layout: Layout,
 
 
 def _products_of_short_rows(
-    rows: np.ndarray, factor: np.ndarray, shift: np.ndarray, place: np.ndarray, size: int
+    rows: np.ndarray, factor: np.ndarray, shift: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
-    padded = -(-size // LANES) * LANES
-    dense = aligned_zeros(SHORT_ROWS_AT_ONCE, padded + LANES)
-    room = dense, np.empty(SHORT_ROWS_AT_ONCE, np.uint64), np.empty(SHORT_ROWS_AT_ONCE)
-    products = np.zeros((padded, padded))
-    add_short_rows(rows, factor, shift, place, (place[:-1] >= 0).nonzero()[0], room, products)
-    return products[:size, :size]
+    lines, height, shape = narrow.arrangement(rows.shape[1] + 1, 1, False)
+    sums = np.zeros(shape)
+    narrow.add_gram(rows, factor, shift, lines, aligned_zeros(height, narrow.RUN), sums)
+    return sums[np.maximum.outer(columns, columns), np.minimum.outer(columns, columns)]
 
 
 def _moments(block: Block, at: _Model) -> np.ndarray:

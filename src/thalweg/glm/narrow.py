@@ -15,12 +15,13 @@ from thalweg.glm.hessian_estimate import FORMED_ROUNDING
 from thalweg.glm.objective import Iterate, LinearObjective
 from thalweg.glm.statistics import target_sums
 from thalweg.kernels import narrow
-from thalweg.kernels.storage import aligned_zeros, frozen, is_readable, readable
+from thalweg.kernels.storage import aligned_zeros, frozen, readable
 
 # What a row costs in a pass with the Hessian, in nanoseconds: by output, by column, and by product.
 OUTPUT_COST, COLUMN_COST, PRODUCT_COST = 1.5, 0.25, 0.018
 CHEAP_ROW, CHEAP_PASS = 30, 1.5e6  # beyond both, a Hessian on a sample, kept for several steps, is quicker
 MOST_PARAMETERS = 128  # with more, LAPACK factorises faster
+MOST_COPIED = 1 << 17  # entries that are not in C order
 FREE_PASS = 6e4  # about the Python around a fit. Such passes are repeated to full precision
 THREAD_PASS = 1.1e5  # for each thread. Waking one and waiting for it takes half of this
 LEAST_SAMPLED_PASS = 1.5e5  # a cheaper one doesn't repay a start from a sample
@@ -41,7 +42,11 @@ def _pass_cost(objective: LinearObjective) -> float | None:
     products = size * (size + 1) / 2 * max(outputs * (outputs - 1) / 2, 1)
     row = OUTPUT_COST * outputs + COLUMN_COST * size + PRODUCT_COST * products
     cost = row * blocks.rows
-    return cost if cost < CHEAP_PASS or (row < CHEAP_ROW and is_readable(blocks.block.rows)) else None
+    return (
+        cost
+        if cost < CHEAP_PASS or (row < CHEAP_ROW and blocks.block.rows.dtype in (np.float32, np.float64))
+        else None
+    )
 
 
 class ExactNewton:
@@ -141,6 +146,15 @@ def _without_columns(block: Block, classes: int) -> Block:
     return block._replace(rows=emptied(block.rows))
 
 
+def _as_read(rows: Any) -> np.ndarray:
+    """Many floats are read where they lie, in any order. A few are copied, which spares a compilation."""
+    if rows.size <= MOST_COPIED or rows.flags.c_contiguous or rows.dtype not in (np.float32, np.float64):
+        return readable(rows)
+    view = rows.view()
+    view.flags.writeable = False
+    return view
+
+
 class _Sweeps:
     """Passes over some `parts` of the rows, each with its own room, which are added up in order."""
 
@@ -153,7 +167,7 @@ class _Sweeps:
         self._sweep = narrow.sweep if outputs == 1 else narrow.sweep_softmax
         self._threads = threads
         self._parts = [
-            ((readable(part.rows), *map(frozen, part[1:4])), aligned_zeros(height, narrow.RUN))
+            ((_as_read(part.rows), *map(frozen, part[1:4])), aligned_zeros(height, narrow.RUN))
             for part in parts
         ]
 

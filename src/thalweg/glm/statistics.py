@@ -21,6 +21,7 @@ SHARE_ROUNDING = 1e-13, 1e-9  # the least and most that a share may fall short o
 RESTING_SHARE = 0.5 - 1e-9  # a column rests if less than this is off its extreme; an even split doesn't
 THIRD_VALUE_ROUNDING = 1e-12  # a smaller share between the two extremes is rounding
 LONG_ROW = 512  # entries
+LONG_COLUMN = 40_000  # rows. In Fortran order, a call for each such column takes less than transposing it
 LEAST_JOINED_ENTRIES = 1 << 13  # in a block: with fewer, the second call costs more than is saved
 
 
@@ -147,9 +148,7 @@ def gather_statistics(block: Block, width: int, classes: int, ties: bool) -> Sta
     if weight is not None and not weight.all():
         first, target, weight = int((weight > 0).argmax()), target[weight > 0], weight[weight > 0]
     origin = densify(take(block.rows, slice(first, first + 1)))[0] if len(target) else np.zeros(width)
-    summary = np.empty((7, width))
-    summarise_moments(_moments(block, origin, ties), summary)
-    filled, mean, squares, low, high, at_low, at_high = summary
+    filled, mean, squares, low, high, at_low, at_high = _summary(block, origin, ties)
     return Statistics(
         len(target),
         float(len(target) if weight is None else weight.sum()),
@@ -170,6 +169,17 @@ def target_sums(target: np.ndarray, weight: np.ndarray | None, classes: int) -> 
         second = np.add.reduce(target)
         return np.array([len(target) - second, second])
     return np.bincount(target.astype(np.intp), weight, classes).astype(float)
+
+
+def _summary(block: Block, origin: np.ndarray, ties: bool) -> np.ndarray:
+    rows, width = block.rows, len(origin)
+    is_long = len(block.target) >= LONG_COLUMN and block.weight is None
+    if is_long and isinstance(rows, np.ndarray) and width > 1 and rows.strides[0] == rows.itemsize:
+        columns = (block._replace(rows=rows[:, j : j + 1]) for j in range(width))
+        return np.hstack([_summary(column, origin[j : j + 1], ties) for j, column in enumerate(columns)])
+    summary = np.empty((7, width))
+    summarise_moments(_moments(block, origin, ties), summary)
+    return summary
 
 
 def _moments(block: Block, origin: np.ndarray, ties: bool) -> Moments:

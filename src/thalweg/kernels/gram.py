@@ -4,14 +4,12 @@
 at `place[-1]`.
 """
 
-import math
 from typing import Any
 
 from numpy import uint64
 
 from thalweg.kernels.compiler import inner, kernel
-from thalweg.kernels.lanes import LANES, add_multiple, load, store, zeros
-from thalweg.kernels.storage import entry, hide_from_vectoriser, leading, row_lanes, span
+from thalweg.kernels.storage import entry, hide_from_vectoriser, leading, span
 
 
 @kernel
@@ -68,65 +66,6 @@ def compress(rows: Any, factor: Any, shift: Any, place: Any, values: Any, places
             places[count], values[count] = place[column], factor[i] * value
             count += uint64((place[column] >= 0) & (value != 0))
         starts[i + uint64(1)] = count
-
-
-@kernel
-def add_short_rows(
-    rows: Any, factor: Any, shift: Any, place: Any, columns: Any, room: Any, products: Any
-) -> None:
-    """Add the outer products of an array's rows, each times its factor.
-
-    A few rows at a time are gathered into `dense`, and never leave the first-level cache. `products` is a
-    whole number of lanes wide, and `dense` is wider by one vector. BLAS is slow on so few columns.
-    """
-    dense, picked, roots = room
-    counts, lanes, run = _leading_counts(rows, place, columns), uint64(LANES), uint64(picked.size)
-    for start in range(uint64(0), uint64(factor.size), run):
-        count = uint64(0)
-        for i in range(start, min(start + run, uint64(factor.size))):
-            picked[count], roots[count] = i, factor[i]
-            count += uint64(factor[i] > 0)
-        for n in range(count):  # in a loop of their own, many roots are taken at once
-            roots[n] = math.sqrt(roots[n])
-        if counts[0] == uint64(columns.size):
-            _copy_in_place(rows, picked[:count], roots, shift, place, counts[0], dense)
-        else:
-            for n in range(count):
-                _expand_row(rows, picked[n], roots[n], shift, place, columns, counts, dense[n])
-        for a in range(uint64(0), uint64(products.shape[0]), lanes):
-            for b in range(uint64(0), a + uint64(1), lanes):
-                _add_square(dense, count, a, b, products)
-    for a in range(uint64(products.shape[0])):
-        for b in range(a):
-            products[b, a] = products[a, b]
-
-
-@inner
-def _copy_in_place(
-    rows: Any, picked: Any, factor: Any, shift: Any, place: Any, width: Any, dense: Any
-) -> None:
-    """`expand`, a vector at a time, where all that is wanted is the first `width` columns in order."""
-    for k in range(uint64(0), width, uint64(LANES)):
-        for n in range(uint64(picked.size)):
-            lanes = row_lanes(rows, picked[n], k, width - k, shift)
-            store(dense[n], k, uint64(LANES), add_multiple(zeros(), factor[n], lanes))
-    for n in range(uint64(picked.size)):
-        dense[n, place[-1]] = factor[n]
-
-
-@inner
-def _add_square(dense: Any, count: Any, a: Any, b: Any, products: Any) -> None:
-    """Add the products of eight columns from `a` on with eight from `b` on. The sums stay in registers."""
-    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = zeros()
-    for n in range(count):
-        left, right = dense[n, a:], load(dense[n], b, uint64(LANES))
-        s0, s1 = add_multiple(s0, left[0], right), add_multiple(s1, left[1], right)
-        s2, s3 = add_multiple(s2, left[2], right), add_multiple(s3, left[3], right)
-        s4, s5 = add_multiple(s4, left[4], right), add_multiple(s5, left[5], right)
-        s6, s7 = add_multiple(s6, left[6], right), add_multiple(s7, left[7], right)
-    for offset, sums in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-        row = products[a + uint64(offset)]
-        store(row, b, uint64(LANES), add_multiple(load(row, b, uint64(LANES)), 1.0, sums))
 
 
 @kernel

@@ -19,10 +19,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 from numpy import uint64
 
-from thalweg.kernels.compiler import called, inner, kernel
+from thalweg.kernels.compiler import OPTIONS, called, inner, kernel
 from thalweg.kernels.lanes import LANES, add_multiple, add_product, lane_sum, load, store, zeros
 from thalweg.kernels.losses import LOG1P_SERIES_LIMIT, exp, log
 from thalweg.kernels.storage import prefetch
@@ -70,12 +70,14 @@ def arrangement(
 
 
 @kernel
-def sweep(block: Any, loss: Any, weights: Any, centre: Any, lines: Any, measure: bool, room: Any, sums: Any) -> None:
+def sweep(
+    block: Any, loss: Any, weights: Any, centre: Any, lines: Any, measure: bool, room: Any, sums: Any
+) -> None:
     """Add one output's loss and gradient to `sums`, and with `measure` its Hessian."""
     (rows, target, weight, offset), (predictions, columns, left, _, size, _) = block, lines
     for start in range(0, len(rows), RUN):
         end, skipped = min(start + RUN, len(rows)), 0 if measure else size
-        _transpose(rows[start:end], centre, room, columns)
+        _load_run(rows[start:end], centre, room, columns)
         _predict(room, columns, end - start, weights, predictions)
         _terms(loss, target[start:end], weight[start:end], offset[start:end], room, left + size, sums[-1])
         for column in range(size if measure and left != columns else 0):
@@ -84,13 +86,15 @@ def sweep(block: Any, loss: Any, weights: Any, centre: Any, lines: Any, measure:
 
 
 @kernel
-def sweep_softmax(block: Any, loss: Any, weights: Any, centre: Any, lines: Any, measure: bool, room: Any, sums: Any) -> None:
+def sweep_softmax(
+    block: Any, loss: Any, weights: Any, centre: Any, lines: Any, measure: bool, room: Any, sums: Any
+) -> None:
     """`sweep` for softmax, where the offsets cancel."""
     (rows, target, weight, _), (predictions, columns, left, right, lefts, rights) = block, lines
     size, classes = weights.shape
     for start in range(0, len(rows), RUN):
         end = min(start + RUN, len(rows))
-        _transpose(rows[start:end], centre, room, columns)
+        _load_run(rows[start:end], centre, room, columns)
         _predict(room, columns, end - start, weights, predictions)
         sums[-1, 0] += _softmax_terms(target[start:end], weight[start:end], classes, room, left + lefts)
         _add_products(room, left + lefts, columns, size, end - start, sums[lefts:-1], False, rows[end:])
@@ -106,7 +110,7 @@ def add_gram(rows: Any, curvature: Any, centre: Any, lines: Any, room: Any, sums
     _, columns, left, _, size, _ = lines
     for start in range(0, len(rows), RUN):
         end = min(start + RUN, len(rows))
-        _transpose(rows[start:end], centre, room, columns)
+        _load_run(rows[start:end], centre, room, columns)
         for i in range(uint64(end - start)):
             room[CURVATURE, i] = curvature[uint64(start) + i]
         for column in range(size):
@@ -124,7 +128,9 @@ def _transposed(typing: Any, square: Any, centre: Any) -> Any:
         for size in (1, 2, 4):
             upper = [k + (LANES - size) * bool(k & size) for k in range(LANES)]
             vectors = [
-                builder.shuffle_vector(vectors[k & ~size], vectors[k | size], order([at + (k & size) for at in upper]))
+                builder.shuffle_vector(
+                    vectors[k & ~size], vectors[k | size], order([at + (k & size) for at in upper])
+                )
                 for k in range(LANES)
             ]
         return context.make_tuple(builder, square, vectors)
@@ -132,34 +138,60 @@ def _transposed(typing: Any, square: Any, centre: Any) -> Any:
     return square(square, centre), generate
 
 
+def _gather(rows: Any, centre: Any, room: Any, first: int) -> None:
+    """Write the columns less their `centre` into the lines from `first` on."""
+    raise TypeError("it runs only inside a kernel")
+
+
+@overload(_gather, strict=False, jit_options=OPTIONS)
+def _by_order(rows: Any, centre: Any, room: Any, first: Any) -> Any:
+    return _transpose if rows.layout == "C" else _copy_columns
+
+
 @called
-def _transpose(rows: Any, centre: Any, room: Any, first: int) -> None:
-    """Write the columns less their `centre`, and a column of ones. Zeros fill up the last vector."""
+def _load_run(rows: Any, centre: Any, room: Any, first: int) -> None:
+    """The columns less their `centre`, and a column of ones. Zeros fill up the last vector.
+
+    `centre` may be empty for rows in C order.
+    """
     count, width = rows.shape
-    for j in range(0, width, LANES):
-        some, middle = width - j, load(centre, j, width - j)
-        for i in range(0, count - LANES + 1, LANES):
-            _transpose_square(rows, i * width + j, width, (some, some, some, some, some, some, some, some), middle, room, (first + j) * RUN + i)
-        if count % LANES:
-            i, n = count - count % LANES, count % LANES
-            _transpose_square(rows, i * width + j, width, (some, some * (n > 1), some * (n > 2), some * (n > 3), some * (n > 4), some * (n > 5), some * (n > 6), 0), middle, room, (first + j) * RUN + i)
+    _gather(rows, centre, room, first)
     for i in range(uint64(RUN)):
         room[uint64(first + width), i] = 1.0
     for line in range(first, first + width + 1 if count % LANES else first):
         store(room, line * RUN + count, -count % LANES, zeros())
 
 
+def _copy_columns(rows: Any, centre: Any, room: Any, first: int) -> None:
+    for j in range(uint64(rows.shape[1])):
+        for i in range(uint64(rows.shape[0])):
+            room[uint64(first) + j, i] = rows[i, j] - centre[j]
+
+
+def _transpose(rows: Any, centre: Any, room: Any, first: int) -> None:
+    count, width = rows.shape
+    whole = count - count % LANES
+    for j in range(0, width, LANES):
+        n, line = width - j, (first + j) * RUN
+        middle = load(centre, j, n if centre.size else 0)
+        for i in range(0, whole, LANES):
+            _transpose_square(rows, i * width + j, LANES, n, middle, room, line + i)
+        if whole < count:
+            _transpose_square(rows, whole * width + j, count - whole, n, middle, room, line + whole)
+
+
 @inner
-def _transpose_square(rows: Any, at: int, width: int, counts: Any, centre: Any, room: Any, to: int) -> None:
+def _transpose_square(rows: Any, at: int, height: int, width: int, centre: Any, room: Any, to: int) -> None:
+    step = rows.shape[1]
     square = (
-        load(rows, at, counts[0]),
-        load(rows, at + width, counts[1]),
-        load(rows, at + 2 * width, counts[2]),
-        load(rows, at + 3 * width, counts[3]),
-        load(rows, at + 4 * width, counts[4]),
-        load(rows, at + 5 * width, counts[5]),
-        load(rows, at + 6 * width, counts[6]),
-        load(rows, at + 7 * width, counts[7]),
+        load(rows, at, width),
+        load(rows, at + step, width if height > 1 else 0),
+        load(rows, at + 2 * step, width if height > 2 else 0),
+        load(rows, at + 3 * step, width if height > 3 else 0),
+        load(rows, at + 4 * step, width if height > 4 else 0),
+        load(rows, at + 5 * step, width if height > 5 else 0),
+        load(rows, at + 6 * step, width if height > 6 else 0),
+        load(rows, at + 7 * step, width if height > 7 else 0),
     )
     for k, column in enumerate(_transposed(square, centre)):
         store(room, to + k * RUN, LANES, column)

@@ -292,7 +292,7 @@ def _as_chunk(checked: Checked, classes: np.ndarray | None, shares: bool) -> Any
     from thalweg.tables.chunk import ROW, Chunk
 
     part = _as_part(checked, classes, shares)
-    frame = part.inputs.with_columns(pl.Series(TARGET, part.target))
+    frame = part.inputs.hstack([pl.Series(TARGET, part.target)])
     if (weight := part.amounts.weight) is None:
         return Chunk(frame)
     return Chunk(frame.with_row_index(ROW), weight=weight).where(weight > 0)
