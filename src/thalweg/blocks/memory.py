@@ -22,11 +22,8 @@ class InMemory(Blocks):
         self.rows, self.width = shape(block.rows)
         self.stored = stored(block.rows)
         self.threads = max(1, min(threads, (self.stored + 8 * self.rows) // ENTRIES_PER_THREAD))
-        self._parts = self.parts_for(self.threads)
-
-    def parts_for(self, threads: int) -> list[Block]:
-        """The rows in as many runs, or in a multiple of that where they are very many."""
-        return split(self.block, threads * (1 + self.stored // (ENTRIES_PER_BLOCK * threads)))
+        rounds = 1 + self.stored // (ENTRIES_PER_BLOCK * self.threads)
+        self._parts = split(block, rounds * self.threads)
 
     def map(self, function: Callable[..., Result], *arguments: Any) -> Iterable[Result]:
         for first in range(0, len(self._parts), self.threads):

@@ -25,6 +25,9 @@ class Blocks(ABC):
     remote: bool = False
     """Whether the rows are on other machines, where they stay, and so do samples of them."""
     threads: int = 1
+    """That a plain pass uses."""
+    most_threads: int = 1
+    """That a costlier pass over rows in memory may use."""
 
     @abstractmethod
     def map(self, function: Callable[..., Result], *arguments: Any) -> Iterable[Result]:

@@ -13,6 +13,7 @@ from thalweg.blocks.rows import Block, stored
 from thalweg.blocks.source import sample_of
 from thalweg.glm.objective import LinearObjective
 from thalweg.glm.scaling import Scaling
+from thalweg.glm.sweeps import can_sweep
 from thalweg.kernels import narrow, passes
 from thalweg.kernels.columns import squared_lengths
 from thalweg.kernels.gram import (
@@ -211,11 +212,14 @@ def softmax_hessian(objective: LinearObjective, theta: np.ndarray, chosen: np.nd
     column, output = np.divmod(chosen, objective.outputs)
     columns, position = np.unique(column, return_inverse=True)
     at, place = _Model.of(objective, theta), _places(objective, columns)
-    if (
-        max(len(columns), objective.outputs) <= MOST_PAIRED
-        and len(chosen) == len(columns) * objective.outputs
-    ):
-        hessian = _from_pairs(objective.blocks.total(_pair_sums, at, place), len(columns), objective.outputs)
+    size, classes = len(columns), objective.outputs
+    is_whole = len(chosen) == size * classes
+    if is_whole and size >= WANTED_SHARE * len(theta) and can_sweep(objective.blocks, classes):
+        sums = objective.sweeps(hessian=True)(theta * objective.scaling.factor[:, None], True)
+        first, second = columns[np.array(np.tril_indices(size))]
+        hessian = _from_pairs(sums[: -classes - 1, first * (first + 1) // 2 + second], size, classes)
+    elif is_whole and max(size, classes) <= MOST_PAIRED:
+        hessian = _from_pairs(objective.blocks.total(_pair_sums, at, place), size, classes)
     else:
         across, within = objective.blocks.total(_softmax_products, at, place, position, output)
         hessian = within[:, position] * (output[:, None] == output) - across
@@ -227,12 +231,12 @@ def softmax_hessian(objective: LinearObjective, theta: np.ndarray, chosen: np.nd
 
 
 def _pair_sums(block: Block, at: _Model, place: np.ndarray) -> np.ndarray:
-    """Σ weight·pₖ·pₗ·xₐ·x_b, for each pair of classes k < l by each pair of columns a ≤ b.
+    """Σ weight·pₖ·pₗ·xₐ·x_b, for each pair of classes k > l by each pair of columns a ≥ b.
 
     The Hessian is symmetric in both pairs, so this is half the work of the whole matrix's one symmetry.
     """
     size, classes = int(place.max()) + 1, at.weights.shape[1]
-    pairs = np.triu_indices(classes, 1), np.triu_indices(size)
+    pairs = np.tril_indices(classes, -1), np.tril_indices(size)
     counts = [len(firsts) for firsts, _ in pairs]
     sums, step = np.zeros(counts), max(LEAST_SOFTMAX_TILE_ROWS, TILE_ENTRIES // sum(counts))
     rooms = [np.empty(count * step) for count in counts]
@@ -251,11 +255,11 @@ def _pair_sums(block: Block, at: _Model, place: np.ndarray) -> np.ndarray:
 
 
 def _from_pairs(sums: np.ndarray, size: int, classes: int) -> np.ndarray:
-    """The Hessian from `_pair_sums`, since diag(p) − ppᵀ = Σ pₖ·pₗ·(eₖ − eₗ)(eₖ − eₗ)ᵀ over k < l."""
+    """The Hessian from `_pair_sums`, since diag(p) − ppᵀ = Σ pₖ·pₗ·(eₖ − eₗ)(eₖ − eₗ)ᵀ over k > l."""
     by_columns, hessian = np.empty((size, size, len(sums))), np.zeros((size, size, classes, classes))
-    first, second = np.triu_indices(size)
+    first, second = np.tril_indices(size)
     by_columns[first, second] = by_columns[second, first] = sums.T
-    first, second = np.triu_indices(classes, 1)
+    first, second = np.tril_indices(classes, -1)
     hessian[..., first, second] = hessian[..., second, first] = -by_columns
     hessian[..., range(classes), range(classes)] = -hessian.sum(axis=3)
     return hessian.transpose(0, 2, 1, 3).reshape(size * classes, -1)

@@ -12,7 +12,8 @@ from thalweg.blocks.source import Blocks, Derived, sample_of, size_of
 from thalweg.glm import parameters
 from thalweg.glm.penalty import Penalty
 from thalweg.glm.scaling import Scaling
-from thalweg.glm.statistics import Statistics
+from thalweg.glm.statistics import Statistics, target_sums
+from thalweg.glm.sweeps import Sweeps, can_sweep
 from thalweg.kernels import passes
 from thalweg.kernels.columns import mark_neighbours
 from thalweg.kernels.losses import LOSSES, Loss
@@ -75,6 +76,11 @@ class LinearObjective:
         return LOSSES[self.loss]
 
     @property
+    def classes(self) -> int:
+        """0 for a regression."""
+        return max(self.outputs, 2) * self.family.classifies
+
+    @property
     def softmax(self) -> bool:
         return self.outputs > 1 and self.family.link == "logit"
 
@@ -82,9 +88,27 @@ class LinearObjective:
     def intercept(self) -> bool:
         return bool(self.scaling.factor[-1])
 
+    def sweeps(self, hessian: bool) -> Sweeps:
+        """Passes over a narrow array, whose weights are θ times the scaling's factor."""
+        return Sweeps(
+            self.blocks, self.scaling.centre, self.code, self.outputs, self.family.quadratic, hessian
+        )
+
+    @cached_property
+    def _softmax_sweeps(self) -> Sweeps | None:
+        """They take a third of BLAS's time."""
+        return self.sweeps(False) if self.softmax and can_sweep(self.blocks, self.outputs) else None
+
     def evaluate(self, theta: np.ndarray) -> Iterate:
         """The objective and its gradient, in one pass over the rows."""
         scaling = self.scaling
+        if self._softmax_sweeps:
+            sums = self._softmax_sweeps(theta * scaling.factor[:, None], False)
+            gradient = np.multiply(
+                sums[:-1, : len(theta)].T, scaling.factor[:, None] / self.weight, order="C"
+            )
+            value = sums.item(-1, 0) / self.weight + self.penalty.add_gradient(theta, gradient)
+            return Iterate(theta, value, value, 0.0, gradient)
         sums, gradient = self.blocks.total(
             passes.loss_and_gradient, self.code, scaling.weights(theta), scaling.shift
         )
@@ -239,7 +263,11 @@ class LinearObjective:
         """The same objective on other rows. Its sums are divided by their weight, unless another is given."""
         if weight is None:
             weight = len(block.target) if block.weight is None else block.weight.sum()
-        return replace(self, blocks=InMemory(block, self.blocks.threads), weight=float(weight))
+        return replace(
+            self,
+            blocks=InMemory(block, max(self.blocks.threads, self.blocks.most_threads)),
+            weight=float(weight),
+        )
 
     def to_run_vector(self, coefficients: np.ndarray) -> np.ndarray:
         return parameters.to_run_vector(coefficients, self.intercept)
@@ -285,8 +313,17 @@ def _counted(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return block.weight[kept], block.target[kept], block.offset[kept]
 
 
+def without_columns(block: Block, classes: int) -> Block:
+    """The rows as a model of intercepts alone sees them. Without offsets, a class's are all alike."""
+    if classes and block.offset is None:
+        weight = target_sums(block.target, block.weight, classes)
+        return Block(np.empty((classes, 0)), np.arange(float(classes)), weight)
+    return block._replace(rows=emptied(block.rows))
+
+
 def _constant_loss(block: Block, loss: LossCode, intercepts: np.ndarray) -> float:
-    bare = block._replace(rows=emptied(block.rows))
+    # One output's rows keep their layout, whose kernel is compiled anyway.
+    bare = without_columns(block, len(intercepts) if len(intercepts) > 1 else 0)
     return passes.losses(bare, loss, intercepts.reshape(1, 1, -1), NOTHING)[0]
 
 

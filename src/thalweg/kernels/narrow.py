@@ -48,7 +48,7 @@ class Lines(NamedTuple):
 
 @lru_cache
 def arrangement(
-    size: int, outputs: int, unit_curvature: bool
+    size: int, outputs: int, unit_curvature: bool, hessian: bool = True
 ) -> tuple[tuple[int, ...], int, tuple[int, int]]:
     """For `size` parameters an output: the `Lines`, how many `room` needs, and the shape of `sums`.
 
@@ -58,7 +58,14 @@ def arrangement(
         lines = Lines(0, TERMS, TERMS if unit_curvature else TERMS + size, TERMS, size, size)
     else:
         columns, lefts, rights = TERMS + 2 * outputs, outputs * (outputs - 1) // 2, size * (size + 1) // 2
-        lines = Lines(TERMS, columns, columns + size + rights, columns + size, lefts, rights)
+        lines = Lines(
+            TERMS,
+            columns,
+            columns + size + RIGHT,
+            columns + size,
+            lefts * hessian,
+            rights if hessian else size,
+        )
     return (
         tuple(lines),
         lines.left + lines.lefts + outputs + LANES,
@@ -82,7 +89,9 @@ def sweep(
         _terms(loss, target[start:end], weight[start:end], offset[start:end], room, left + size, sums[-1])
         for column in range(size if measure and left != columns else 0):
             _multiply(room, CURVATURE, columns + column, left + column)
-        _add_products(room, left + skipped, columns, size, end - start, sums[skipped:-1], measure, rows[end:])
+        _add_products(
+            room, left + skipped, columns, size, end - start, sums[skipped:-1], 0, measure, rows[end:]
+        )
 
 
 @kernel
@@ -90,18 +99,16 @@ def sweep_softmax(
     block: Any, loss: Any, weights: Any, centre: Any, lines: Any, measure: bool, room: Any, sums: Any
 ) -> None:
     """`sweep` for softmax, where the offsets cancel."""
-    (rows, target, weight, _), (predictions, columns, left, right, lefts, rights) = block, lines
+    (rows, target, weight, _), (predictions, columns, left, _, lefts, _) = block, lines
     size, classes = weights.shape
     for start in range(0, len(rows), RUN):
         end = min(start + RUN, len(rows))
         _load_run(rows[start:end], centre, room, columns)
         _predict(room, columns, end - start, weights, predictions)
         sums[-1, 0] += _softmax_terms(target[start:end], weight[start:end], classes, room, left + lefts)
-        _add_products(room, left + lefts, columns, size, end - start, sums[lefts:-1], False, rows[end:])
+        _add_products(room, left + lefts, columns, size, end - start, sums[lefts:-1], 0, False, rows[end:])
         if measure:
-            _multiply_pairs(room, predictions + classes, predictions, classes, 0, left)
-            _multiply_pairs(room, columns, columns, size, 1, right)
-            _add_products(room, left, right, rights, end - start, sums[:lefts], False, rows[end:])
+            _add_pair_products(room, lines, size, classes, end - start, sums[:lefts], rows[end:])
 
 
 @kernel
@@ -115,7 +122,7 @@ def add_gram(rows: Any, curvature: Any, centre: Any, lines: Any, room: Any, sums
             room[CURVATURE, i] = curvature[uint64(start) + i]
         for column in range(size):
             _multiply(room, CURVATURE, columns + column, left + column)
-        _add_products(room, left, columns, size, end - start, sums[:size], True, rows[end:])
+        _add_products(room, left, columns, size, end - start, sums[:size], 0, True, rows[end:])
 
 
 @intrinsic
@@ -272,19 +279,29 @@ def _multiply(room: Any, one: int, other: int, product: int) -> None:
 
 
 @called
-def _multiply_pairs(room: Any, ones: int, others: int, count: int, diagonal: int, product: int) -> None:
-    """Write the products of line a of `ones` with line b of `others`, for b below a + `diagonal`."""
-    for a in range(count):
-        for b in range(a + diagonal):
-            _multiply(room, ones + a, others + b, product)
-            product += 1
+def _add_pair_products(
+    room: Any, lines: Any, size: int, classes: int, count: int, sums: Any, coming: Any
+) -> None:
+    """Softmax's Hessian. The pairs of columns are made a few at a time, so that they stay in cache."""
+    predictions, columns, left, right, _, rights = lines
+    for k in range(classes):
+        for other in range(k):
+            _multiply(room, predictions + classes + k, predictions + other, left + k * (k - 1) // 2 + other)
+    made = 0
+    for a in range(size):
+        for b in range(a + 1):
+            _multiply(room, columns + a, columns + b, right + made % RIGHT)
+            made += 1
+            if made % RIGHT == 0 or made == rights:
+                first = (made - 1) // RIGHT * RIGHT
+                _add_products(room, left, right, made - first, count, sums, first, False, coming)
 
 
 @called
 def _add_products(
-    room: Any, left: int, right: int, rights: int, count: int, sums: Any, lower: bool, coming: Any
+    room: Any, left: int, right: int, rights: int, count: int, sums: Any, first: int, lower: bool, coming: Any
 ) -> None:
-    """sums[a, b] += line a of the left · line b of the right; if `lower`, only where a ≥ b matters.
+    """sums[a, first + b] += line a of the left · line b of the right; if `lower`, only where a ≥ b matters.
 
     Meanwhile the `coming` rows are fetched from memory, a cache line at a time.
     """
@@ -313,7 +330,7 @@ def _add_products(
                 )
             for k, lanes in enumerate((s0, s1, s2, s3, t0, t1, t2, t3)):
                 if a + k // RIGHT < len(sums):
-                    sums[uint64(a + k // RIGHT), uint64(b + k % RIGHT)] += lane_sum(lanes)
+                    sums[uint64(a + k // RIGHT), uint64(first + b + k % RIGHT)] += lane_sum(lanes)
 
 
 @kernel
