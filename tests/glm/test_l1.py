@@ -111,3 +111,13 @@ def test_a_tall_logistic_fit_starts_from_a_sample(monkeypatch):
     monkeypatch.setattr(proximal_newton, "COSTLY_PASS", 0)
     warm = reference.fit(X, y, loss="logistic", alpha=0.003, l1_ratio=1).run
     assert warm.success and warm.nfev < cold.nfev and warm.fun == pytest.approx(cold.fun, rel=1e-6)
+
+
+@pytest.mark.parametrize("seed, l1_ratio", [(0, 0.1), (1, 0.1), (2, 0.5), (3, 1)])
+def test_a_quantile_fit_does_not_creep_where_the_hessian_lacks_digits(seed, l1_ratio):
+    """With more columns than rows and a faint penalty, the rows' curvature dwarfs the penalty's."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_t(1.5, size=(20, 120))
+    y = X[:, :60] @ rng.normal(size=60) + rng.normal(size=20)
+    run = reference.fit(X, y, loss="quantile", quantile=0.9, alpha=1e-6, l1_ratio=l1_ratio).run
+    assert run.success and run.nit < 200

@@ -11,6 +11,7 @@ from thalweg.glm.objective import Iterate, LinearObjective
 
 LARGEST = 500  # parameters. Each change of sign costs a factorisation
 CHANGES_PER_PARAMETER = 4  # a limit only: few parameters change sign twice
+MOST_SETBACK = 0.1  # of the model's decrease. It never rises in exact arithmetic
 KKT_ROUNDING = 1e-9  # of the L1 strength
 
 
@@ -40,6 +41,7 @@ class OrthantNewton:
         )
         move, signs, solved = np.zeros(len(live)), np.sign(start) * (l1 > 0), False
         slope = gradient + l1 * signs  # of the quadratic model, within the orthant
+        best, lowest = move.copy(), 0.0
         for _ in range(CHANGES_PER_PARAMETER * len(live)):
             free = np.flatnonzero((signs != 0) | (l1 == 0))
             step, length = self._towards_minimum(objective, point, hessian, free, slope[free], signs[free])
@@ -52,7 +54,11 @@ class OrthantNewton:
                 continue
             move[free] += step
             slope = gradient + times(move[:, None])[:, 0]
-            slope[free] = 0
+            value = (gradient + slope) @ move / 2 + l1 @ (np.abs(start + move) - np.abs(start))
+            if not value <= lowest * (1 - MOST_SETBACK):  # the solves have run out of digits
+                move = best
+                break
+            best, lowest, slope[free] = move.copy(), value, 0
             violation = np.abs(slope) / np.where(l1 > 0, l1, 1)
             if solved := not violation.max() > 1 + KKT_ROUNDING:
                 break

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
+from thalweg.glm import orthant_newton
 from thalweg.glm.column_descent import NEAR_VIOLATION
 from thalweg.glm.coordinate_descent import minimise_quadratic
 from thalweg.glm.costs import LARGEST_DENSE, CostModel, HessianPlan
@@ -16,6 +17,7 @@ from thalweg.glm.working_columns import PASSES_SAVED, WorkingColumns
 
 BY_HESSIAN, BY_SWEEPS = "Newton on a working set of columns", "coordinate descent on a working set of columns"
 BY_OWL_QN = "L-BFGS within the coefficients' signs"
+CREEPING_STEPS = 30  # on one smoothing. Newton's method needs far fewer, unless rounding holds it back
 
 # The working set.
 LEAST_WORKING_SET = 100  # a matrix this small costs next to nothing
@@ -50,6 +52,7 @@ class ProximalNewton:
     (as in Johnson and Guestrin's Blitz, 2015). Coordinate descent solves the subproblem, in the cheaper of
     two ways: on the set's Hessian, or on a copy of its columns. Once sweeps of the columns have cost as much
     as the Hessian would, that is taken instead. Where neither will fit, the direction is OWL-QN's.
+    Where the formed Hessian has too few digits, so that steps only creep, it is `OrthantNewton`'s.
     """
 
     name = BY_HESSIAN
@@ -64,6 +67,7 @@ class ProximalNewton:
         self._hessian, self._owl_qn = _WorkingHessian(costs), OwlQn(self._l1, live, costs)
         few = objective.family.quadratic and costs.one_pass > COSTLY_PASS and costs.shape.in_memory
         self._least_room = LEAST_LONG_COLUMNS if few else LEAST_WORKING_SET
+        self._steps = 0
         self._columns = WorkingColumns(objective, costs)
 
     @property
@@ -86,6 +90,9 @@ class ProximalNewton:
         return sample if sample.weight else None
 
     def step(self, objective: LinearObjective, point: Iterate, measure: bool) -> Step:
+        if self._steps >= CREEPING_STEPS and point.theta.size <= orthant_newton.LARGEST:
+            self.name = orthant_newton.OrthantNewton.name
+            return orthant_newton.OrthantNewton(objective).step(objective, point, measure)
         theta, gradient = point.theta.ravel(), point.gradient.ravel()
         nonzero, kkt_ratio = (theta != 0).nonzero()[0], np.abs(gradient) * self._inverse_l1
         off_balance = np.abs(gradient[nonzero] + self._l1[nonzero] * np.sign(theta[nonzero]))
@@ -118,10 +125,13 @@ class ProximalNewton:
     def moved(self, old: Iterate, new: Iterate) -> None:
         self._owl_qn.moved(old, new)
         self._hessian.moved(old, new)
+        self._steps += self.name == BY_HESSIAN
 
     def forget(self) -> None:
         self._owl_qn.forget()
         self._hessian.forget()
+        if self._steps < CREEPING_STEPS:
+            self._steps = 0
 
 
 def _largest(kkt_ratio: np.ndarray, least: float, room: int) -> np.ndarray:
