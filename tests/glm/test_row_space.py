@@ -83,3 +83,13 @@ def test_cross_validation_forms_the_rows_products_once(loss, classes, formed):
     assert fit.run.success and formed == ["float64"]
     plain = reference.fit(X / X.std(axis=0), y, loss=loss, alpha=fit.alpha * 60 / 59)
     assert fit.run.fun == pytest.approx(plain.run.fun, rel=1e-6)
+
+
+@pytest.mark.parametrize("rank, expected", [(900, ["float32"]), (20, ["float32", "float64"])])
+def test_cross_validation_in_float32_chooses_as_in_float64(rank, expected, formed, monkeypatch):
+    X, y, _ = wide(rank, rows=141)
+    fit = reference.fit(X, y, alpha="cv")
+    assert fit.run.success and formed == expected
+    monkeypatch.setattr(row_space, "LEAST_FLOAT32_PRODUCTS", np.inf)
+    precise = reference.fit(X, y, alpha="cv")
+    assert fit.alpha == precise.alpha and fit.coef == pytest.approx(precise.coef, abs=1e-7)

@@ -6,9 +6,11 @@ The path follows Friedman, Hastie and Tibshirani, Journal of Statistical Softwar
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any, Protocol
 
 import numpy as np
+import scipy
 
 from thalweg.blocks.memory import InMemory
 from thalweg.glm.coordinate_descent import minimise_quadratic
@@ -20,7 +22,7 @@ from thalweg.glm.objective import LinearObjective
 from thalweg.glm.options import Options
 from thalweg.glm.penalty import Penalty
 from thalweg.glm.plan import steps_before_row_space
-from thalweg.glm.row_space import RowSpace
+from thalweg.glm.row_space import RowSpace, precisions
 from thalweg.glm.scaling import Scaling
 from thalweg.glm.solver import LinearSolver
 from thalweg.kernels.storage import NOTHING
@@ -35,6 +37,8 @@ L1_PATIENCE, RIDGE_PATIENCE = 3, 2  # penalties to try past the best. The L1 pat
 FOLD_TOL, NONSMOOTH_FOLD_TOL = 1e-5, 1e-3  # ten times the default tolerances: enough to rank the penalties
 WIDE = 2  # columns per row, from which the search runs in the row space
 ROW_SPACE_PIVOT = 1e-12  # a smaller relative pivot of the rows' Gram matrix is rounding
+MOST_FLOAT32_CONDITION = 1e4  # up to here, float32 gives the least eigenvalue three digits
+FLOAT32_SOLVES = 2  # the second refines the first, so that its gradient alone can certify it
 SPAN_TOL = 1e-10  # tight enough that the duality gap still certifies the answer once it is mapped back
 MOST_GRAM_COLUMNS = 1000  # each fold keeps a matrix of this size squared
 
@@ -69,10 +73,15 @@ def _choose(bare: LinearObjective, unit: np.ndarray, options: Options) -> tuple[
     ):
         return _choose_by_columns(bare, unit, options.l1_ratio)
     # The rows' products are the main cost, so the optimum is found while they are at hand.
-    span = RowSpace(bare)
     if bare.family.quadratic:
-        alpha, _ = _search(_RowSpaceFolds(bare, span), *_path(bare, unit, 0), 0)
-        return alpha, next((theta for theta, _ in span.least_squares(alpha)), None)
+        for precision in precisions(bare):
+            folds = _RowSpaceFolds(bare, span := RowSpace(bare, precision))
+            if folds.condition < MOST_FLOAT32_CONDITION:
+                break
+        alpha, _ = _search(folds, *_path(bare, unit, 0), 0)
+        points = list(islice(span.least_squares(alpha), 1 if precision is np.float64 else FLOAT32_SOLVES))
+        return alpha, points[-1][0] if points else None
+    span = RowSpace(bare)
     reduced = span.reduced(ROW_SPACE_PIVOT)
     unit = np.ones(reduced.blocks.width)
     alpha, theta = _choose_by_columns(reduced, unit, 0)
@@ -196,7 +205,14 @@ class _RowSpaceFolds:
 
     def __init__(self, objective: LinearObjective, span: RowSpace) -> None:
         root = np.sqrt(span.weight)
-        values, vectors = np.linalg.eigh(span.products * root * root[:, None])
+        # Centring leaves the constant an eigenvalue of 0. It is raised, so that `condition` is the others'.
+        products = span.products + objective.intercept * span.products.trace() / span.products.size
+        scale = (root / root.max()).astype(products.dtype)
+        values, vectors = scipy.linalg.eigh(
+            products * scale * scale[:, None], driver="evd", check_finite=False
+        )
+        self.condition = values[-1] / values[0] if values[0] > 0 else np.inf
+        values, vectors = values.astype(float) * span.weight.max(), vectors.astype(float, order="C")
         if objective.intercept:  # it has no ridge, so it leaves no residual along the constant
             vectors -= np.outer(root, root @ vectors / objective.weight)
         self._values, self._target = np.maximum(values, 0), (root * span.residuals) @ vectors
@@ -211,10 +227,12 @@ class _RowSpaceFolds:
         for weight, vectors, shares in self._folds:
             left = np.sqrt(alpha * weight / (self._values + alpha * weight))
             half = vectors * left
-            misses = np.linalg.solve(
-                half @ half.T * shares + np.diag(1 - shares), half @ (left * self._target)
+            matrix = half @ half.T  # solved for the misses times their shares, it stays symmetric
+            matrix.ravel()[:: len(matrix) + 1] += 1 / shares - 1
+            _, solution, failed = scipy.linalg.lapack.dposv(
+                matrix.T, half @ (left * self._target), lower=True, overwrite_a=True
             )
-            total += shares @ misses**2 / 2
+            total += np.inf if failed else solution @ (solution / shares) / 2
         return total
 
 

@@ -75,17 +75,9 @@ def _sorted_folds(objective: LinearObjective, blocks: InMemory) -> Iterator[tupl
     Rows are sorted by target, and then by a fixed random projection of the scaled columns. They go to the
     folds in turn.
     """
-    block, scaling = blocks.block, objective.scaling
-    # Each column takes the sign of its gradient, so that negating it changes nothing either.
-    signs = np.sign(
-        np.append(objective.centred(objective.evaluate(objective.null_model()).gradient)[:, 0], 0)
-    )
-    mixture = scaling.weights((signs * np.random.default_rng(0).uniform(0.5, 1, len(signs)))[:, None])
-    keys = [
-        linear_map(tile.rows, mixture, scaling.shift)[:, 0]
-        for tile in tiles(block, passes.tile_rows(block, 1))
-    ]
-    order = np.lexsort((np.concatenate(keys), block.target))
+    block = blocks.block
+    has_ties = not np.diff(np.sort(block.target)).all()
+    order = np.lexsort((_projection(objective, block), block.target)) if has_ties else block.target.argsort()
     weight = np.ones(blocks.rows) if block.weight is None else block.weight
     # A whole-numbered weight is that many copies, each dealt on its own.
     copies = (weight if (weight % 1 == 0).all() and weight.sum() < MOST_COPIES else weight > 0).astype(
@@ -99,6 +91,15 @@ def _sorted_folds(objective: LinearObjective, blocks: InMemory) -> Iterator[tupl
             InMemory(block._replace(weight=weight * part), blocks.threads) for part in (1 - share, share)
         )
         yield train, test
+
+
+def _projection(objective: LinearObjective, block: Block) -> np.ndarray:
+    """Each column takes the sign of its gradient, so that negating it changes nothing either."""
+    scaling, gradient = objective.scaling, objective.evaluate(objective.null_model()).gradient
+    signs = np.sign(np.append(objective.centred(gradient)[:, 0], 0))
+    mixture = scaling.weights((signs * np.random.default_rng(0).uniform(0.5, 1, len(signs)))[:, None])
+    parts = tiles(block, passes.tile_rows(block, 1))
+    return np.concatenate([linear_map(tile.rows, mixture, scaling.shift)[:, 0] for tile in parts])
 
 
 def _masked(block: Block, fold: int, held_out: bool) -> Block:

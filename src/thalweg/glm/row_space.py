@@ -9,20 +9,22 @@ import numpy as np
 import scipy
 
 from thalweg.blocks.memory import InMemory
-from thalweg.blocks.rows import Block, densify
+from thalweg.blocks.rows import Block, densify, shape
 from thalweg.blocks.threads import in_threads
 from thalweg.glm.objective import LinearObjective
 from thalweg.glm.penalty import Penalty
 from thalweg.glm.scaling import for_auto
 from thalweg.glm.statistics import gather_statistics
 from thalweg.kernels.columns import add_columns, standardise
-from thalweg.kernels.storage import NOTHING, frozen, readable, tiles
+from thalweg.kernels.storage import NOTHING, aligned_zeros, frozen, readable, tiles
+from thalweg.kernels.working_set import add_gram
 
 CHUNK_BYTES = 1 << 22  # of columns that are centred and scaled at a time: the rows are never copied whole
 LEAST_CHUNK = 1024  # columns. Each chunk adds to the whole matrix, which fewer wouldn't repay
 MOST_LEVERAGE = 1e7  # up to this ridge leverage, the ridge outweighs rounding in the rows' products
 PIVOT, WEAK_RIDGE_PIVOT = 1e-14, 1e-9  # smaller relative pivots are dropped. A weak ridge magnifies rounding
-LEAST_FLOAT32_ROWS = 128  # with fewer, the products cost no more than the passes that refine their answer
+LEAST_FLOAT32_PRODUCTS = 4e6  # rows² × columns. Fewer cost no more than the passes that refine their answer
+FEW_ROWS, FEW_ROWS_BYTES = 320, 1 << 19  # up to so many, our kernel beats BLAS, on chunks that stay in cache
 MOST_REFINEMENTS = 4  # a limit only: one usually gives all the digits that are asked for
 SLOWEST_REFINEMENT = 1e-3  # a refinement that leaves more of the squared error shows that float32 won't do
 
@@ -35,8 +37,9 @@ class KernelRidge:
     def __init__(self, products: np.ndarray, slack: np.ndarray, intercept: bool) -> None:
         # Centring makes K singular. A constant added to it mends that, and under Σa = 0 changes nothing.
         matrix = products + intercept * products.trace() / products.size
+        factorise, self._solve = scipy.linalg.lapack.get_lapack_funcs(("potrf", "potrs"), dtype=matrix.dtype)
         matrix.ravel()[:: len(matrix) + 1] += slack
-        self._factor, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
+        self._factor, failed = factorise(matrix.T, lower=True, overwrite_a=True, clean=False)
         self.is_definite = not failed
         self._of_ones = self._inverse(np.ones(len(matrix))) if intercept else None
 
@@ -49,7 +52,8 @@ class KernelRidge:
         return dual - intercept * self._of_ones, float(intercept)
 
     def _inverse(self, vector: np.ndarray) -> np.ndarray:
-        return scipy.linalg.lapack.dpotrs(self._factor, vector, lower=True)[0]
+        size = np.abs(vector).max() or 1.0  # keeps it within the range of float32
+        return self._solve(self._factor, vector / size, lower=True)[0].astype(float) * size
 
 
 class RowSpace:
@@ -136,7 +140,11 @@ class RowSpace:
     def _combined(self, dual: np.ndarray) -> np.ndarray:
         """Xᵀa for the centred columns."""
         rows = InMemory(Block(self._rows, dual, dual), self._objective.blocks.threads)
-        return rows.total(_weighted_sums, self._mean)
+        shift = self._objective.scaling.shift  # only a large mean need come off each entry
+        return (
+            rows.total(_weighted_sums, shift)
+            - (self._mean - shift if shift.size else self._mean) * dual.sum()
+        )
 
     def theta(self, coef: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
         """The point in the scaled variables, from the coefficients and intercepts of the centred columns."""
@@ -144,18 +152,37 @@ class RowSpace:
 
     def _products_of(self, columns: range) -> np.ndarray:
         rows = len(self._rows)
+        if rows <= FEW_ROWS and self._precision == np.float32:
+            return self._products_of_few_rows(columns)
         most = max(CHUNK_BYTES // (rows * self._precision.itemsize), LEAST_CHUNK)
         step = -(-len(columns) // (len(columns) // most + 1))  # chunks of about equal width
-        room, total = np.empty(rows * step, self._precision), np.zeros((rows, rows))
+        room, total = np.empty(rows * step, self._precision), np.zeros((rows, rows), self._precision)
         for first in columns[::step]:
             chunk = room[: rows * min(step, columns.stop - first)].reshape(rows, -1)
             standardise(self._rows, first, self._mean, self._root, chunk)
             total += chunk @ chunk.T
         return total
 
+    def _products_of_few_rows(self, columns: range) -> np.ndarray:
+        rows, step = len(self._rows), FEW_ROWS_BYTES // 64 // len(self._rows) * 16  # whole cache lines
+        room, ones = aligned_zeros(rows * step // 2).view(np.float32), np.ones(step, np.float32)
+        slots = np.arange(rows + -rows % 4) % rows
+        total = np.zeros((len(slots), len(slots)))
+        for first in columns[::step]:
+            chunk = room[: rows * min(step, columns.stop - first)].reshape(rows, -1)
+            standardise(self._rows, first, self._mean, self._root, chunk)
+            add_gram(frozen(chunk), slots, ones, total)
+        return total[:rows, :rows].astype(np.float32)
+
+
+def precisions(objective: LinearObjective) -> list[type]:
+    """Those to try in turn for the rows' products, under the squared loss."""
+    is_large = objective.blocks.rows**2 * objective.blocks.width >= LEAST_FLOAT32_PRODUCTS
+    return [np.float32, np.float64] if is_large else [np.float64]
+
 
 def _weighted_sums(block: Block, shift: np.ndarray) -> np.ndarray:
-    sums = np.zeros(len(shift))
+    sums = aligned_zeros(shape(block.rows)[1])
     for tile in tiles(block):
         add_columns(tile, shift, sums)
     return sums
@@ -176,8 +203,9 @@ class RowSpaceSolver:
     def attempts(self, budget: int, tol: float) -> Iterator[tuple[int, np.ndarray, float]]:
         objective = self._objective
         if objective.family.quadratic and self._well_conditioned:
-            precisions = (np.float32, np.float64)[objective.blocks.rows < LEAST_FLOAT32_ROWS :]
-            points = (point for each in precisions for point in RowSpace(objective, each).least_squares())
+            points = (
+                point for each in precisions(objective) for point in RowSpace(objective, each).least_squares()
+            )
             for step, point in zip(range(1, budget + 1), points, strict=False):
                 yield step, *point
             return
