@@ -70,7 +70,7 @@ class Spool:
 
     def record(self, chunks: Chunks) -> Iterator[Chunk]:
         """Keep the chunks as they go by. One thread codes their text while this one writes."""
-        for chunk, coded in ahead(((chunk, self._dictionary_encoded(chunk.frame)) for chunk in chunks), 2):
+        for chunk, coded in ahead((chunk, self._dictionary_encoded(chunk.frame)) for chunk in chunks):
             self._append(chunk._replace(frame=coded))
             yield chunk
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from thalweg.blocks.partitions import Partitions, RemotePartitions
+from thalweg.blocks.partitions import OnePartition, Partitions
 from thalweg.core.wording import tables as notes
 from thalweg.core.wording.scores import UsableText
 from thalweg.core.wording.tables import ColumnNote, LeftOut, LeftOutCause
@@ -80,7 +80,9 @@ class Survey:
         for column in columns:
             if column.name in every_level:
                 column.counts.limit = MAX_NAMED_LEVELS
-        threads = 1 if isinstance(chunks, RemotePartitions) else options.threads  # a worker has its own
+        threads = (
+            options.threads if isinstance(chunks, OnePartition) else 1
+        )  # a stream has threads of its own
         table = chunks.fold(TableSummary.first_pass, TableSummary(columns, threads))
         if not evidence.shown:
             evidence = replace(evidence, shown=_marks_shown(table.columns))

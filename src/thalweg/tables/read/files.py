@@ -88,7 +88,7 @@ class Table:
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
         """The rows, read in another thread. The columns come under the names that they were asked by."""
-        return ahead((chunk for file in self._files for chunk in file.chunks(request)), 2)
+        return ahead(chunk for file in self._files for chunk in file.chunks(request))
 
 
 class File:
