@@ -62,6 +62,13 @@ def parse(text: pl.Series, order: str | None, first_year: int | None) -> tuple[p
     return days, order_unknown, two_digits & days.is_not_null()
 
 
+def look_like_dates(text: pl.Series) -> pl.Series:
+    """A quick test that dates pass: they have parts, and a second number or a month, unlike `Store 12`."""
+    months = "|".join(name[:3] for name in _MONTHS)
+    has_parts = text.str.contains(r"\d[-/. 年T]|[-/. ]\d|^\d\d[a-zA-Z]{3}\d")
+    return has_parts & text.str.contains(rf"[0-9][^0-9]+[0-9]|(?i:{months})")
+
+
 class WrittenDates:
     """What a column's `filled` text shows of the order and the century of its dates."""
 

@@ -84,7 +84,7 @@ def text_reading(counts: pl.DataFrame, evidence: Evidence, declared: str | None 
         return Reading("time", unit=unit, clock=clock, bare=hints.bare_numbers)
     if declared:
         return number
-    if 2 * text.str.contains(r"\d[-/. 年T]|[-/. ]\d|^\d\d\pL{3}\d").sum() > len(text):
+    if 2 * dates.look_like_dates(text).sum() > len(text):
         written = dates.WrittenDates(text)
         if _rest_are_typos(text, weight, written.readable()):
             return _date_reading(written, hints)
