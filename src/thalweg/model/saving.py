@@ -11,10 +11,10 @@ from thalweg.core.run import Verdict
 from thalweg.core.wording.inference import NoErrors, Obstacle
 from thalweg.core.writing import FilePath, atomic_write
 from thalweg.errors import InputError, is_count
-from thalweg.kernels.losses import LOSSES
 from thalweg.model.inference.result import Inference
 from thalweg.model.migration import MIGRATIONS
 from thalweg.model.model import Model
+from thalweg.model.validation import check_model
 
 if TYPE_CHECKING:
     from thalweg.tables.encode.encoder import Encoder
@@ -128,7 +128,7 @@ def _from_json(body: dict[str, Any]) -> Model:
         from thalweg.formula.model_parser import expression_from_json
 
         model.response = expression_from_json(body["response"])
-    _check_consistency(model)
+    check_model(model)
     return model
 
 
@@ -175,28 +175,6 @@ def _inference_from_json(saved: dict[str, Any]) -> Inference:
     return Inference(**fields)
 
 
-def _check_consistency(model: Model) -> None:
-    classes, outputs = model.class_count, model.outputs
-    if model.loss not in LOSSES or LOSSES[model.loss].classifies != (classes > 1):
-        raise ValueError(f"the loss {model.loss!r} doesn't suit {classes} classes")
-    width = model.coef.shape[-1] if model.encoder is None else model.encoder.width
-    if model.coef.shape != (outputs, width) or model.intercept.shape != (outputs,):
-        raise ValueError("its coefficients don't match its columns and classes")
-    if not (np.isfinite(model.coef).all() and np.isfinite(model.intercept).all()):
-        raise ValueError("a coefficient is not finite")
-    if not all(0 <= base < width for base in model.bases):
-        raise ValueError("a base level is not among its columns")
-    if model.baseline is not None and model.baseline.shape != (outputs,):
-        raise ValueError("its baseline doesn't match its classes")
-    if model.spread is not None and model.spread.shape != (width,):
-        raise ValueError("its spreads don't match its columns")
-    if model.inference is not None:
-        from thalweg.model.inference.contrasts import Contrasts
-
-        if model.inference.estimates.shape != Contrasts(model).positions.shape:
-            raise ValueError("its estimates don't match its terms")
-
-
 def _labels_to_json(labels: np.ndarray) -> dict[str, Any]:
     values = (labels.astype(np.int64) if labels.dtype.kind in "Mm" else labels).tolist()
     values = [value.item() if isinstance(value, np.generic) else value for value in values]
@@ -209,4 +187,7 @@ def _labels_to_json(labels: np.ndarray) -> dict[str, Any]:
 def _labels_from_json(dtype: str, values: list[Any]) -> np.ndarray:
     if dtype != "str" and np.dtype(dtype).kind not in "biufMmO":
         raise ValueError(f"its classes have the unknown type {dtype!r}")
-    return np.array(values, dtype)
+    labels = np.array(values, dtype)
+    if _labels_to_json(labels)["values"] != values:  # NumPy would turn 0.5 into 0, or into "0.5"
+        raise ValueError(f"its classes are not of the type {dtype!r}")
+    return labels
