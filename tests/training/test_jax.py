@@ -123,3 +123,19 @@ def test_registered_classes_train_like_a_dictionary():
     plain = tw.minimize(loss, START, **settings, bounds={"W": (-2, 1)}, fixed=["v"])
     assert list(run.arrays) == ["0.W", "1"]
     assert_allclose(run.parameters.layer.W, plain.parameters["W"], rtol=1e-6)
+
+
+@pytest.mark.parametrize("batches", [{}, {"batch_size": 8, "max_iter": 2}])
+def test_integers_are_trained_only_as_the_whole_start_and_are_held_exactly(batches):
+    def chosen(p, X, y):
+        return jnp.mean((X[:, p["columns"]] @ p["w"] - y) ** 2)
+
+    start = {"w": jnp.zeros(2), "columns": jnp.array([2, 0]), "seed": np.array([2**31 + 1], np.uint32)}
+    with pytest.raises(tw.InputError, match="'columns' holds int32.*fixed='columns'"):
+        tw.minimize(chosen, start, jac="jax", data=(X, Y), **batches)
+    run = tw.minimize(chosen, start, jac="jax", data=(X, Y), fixed=["columns", "seed"], **batches)
+    assert run.parameters["seed"].tolist() == [2**31 + 1] and run.parameters["columns"].dtype == jnp.int32
+    if not batches:
+        assert_allclose(run.parameters["w"], np.linalg.lstsq(X[:, [2, 0]], Y)[0], atol=1e-3)
+        whole = tw.minimize(lambda x: jnp.sum((x - 0.5) ** 2), jnp.array([0, 2]), jac="jax")
+        assert_allclose(whole.x, 0.5, atol=1e-3)

@@ -11,6 +11,7 @@ import numpy as np
 from thalweg.core.checks import as_numbers
 from thalweg.errors import InputError
 from thalweg.firstorder.rules import Rule
+from thalweg.nonlinear.box import Box
 from thalweg.training.model import MAX_BURST, Function, Model, Vector, check_loss, take
 from thalweg.training.structure import Structure, leaves
 from thalweg.training.ufuncs import apply_to_foreign
@@ -25,15 +26,35 @@ class JaxModel(Model):
         self.function, self.structure = function, Structure(start)
         given = [array for _, array in leaves(start)]
         arrays = [_floats(array, name) for array, name in zip(given, self.structure.names, strict=True)]
-        self._types = [jax.dtypes.canonicalize_dtype(array.dtype) for array in arrays]
+        is_tree = self.structure.paths != [()]  # a start that is one array is plainly meant to be trained
+        self._whole = {at: array for at, array in enumerate(given) if is_tree and _holds_integers(array)}
+        self._types = [
+            jnp.float32 if at in self._whole else jax.dtypes.canonicalize_dtype(array.dtype)
+            for at, array in enumerate(arrays)
+        ]
         self._type = jnp.result_type(jnp.float32, *self._types)
         own = next((array for array in given if isinstance(array, jax.Array)), None)
         self._device = None if own is None else min(own.devices(), key=lambda device: device.id)
-        self.precision = max(float(jnp.finfo(each).eps) for each in self._types)
+        trained = [each for at, each in enumerate(self._types) if at not in self._whole]
+        self.precision = float(max(jnp.finfo(each).eps for each in trained or self._types))
         self.start = np.concatenate([np.array(array, dtype=float).ravel() for array in arrays])
         self._loss = _compiled(lambda theta, *rows: self._value(self._arrays(theta), *rows))
         self._loss_and_gradient = _compiled(self._differentiate)
         self._hessian_product = _compiled(self._forward_over_reverse)
+
+    def hold(self, box: Box) -> None:
+        """Integers may be indices, or a start such as `jnp.array(0)`, so the user must say which."""
+        for at, array in self._whole.items():
+            name, part = self.structure.names[at], self.structure.slices[at]
+            if (box.lower[part] < box.upper[part]).any():
+                raise InputError(
+                    f"the start of {name!r} holds {array.dtype}, which has no gradient. "
+                    f"Make it floats to train it, or hold it with fixed={name!r}"
+                )
+            self._whole[at] = jnp.asarray(box.start[part].reshape(array.shape).astype(array.dtype))
+
+    def _tree(self, arrays: list[Any]) -> Any:
+        return self.structure.tree(self._whole.get(at, array) for at, array in enumerate(arrays))
 
     def vector(self, x: np.ndarray) -> Vector:
         return jax.device_put(x.astype(self._type), self._device)
@@ -46,7 +67,7 @@ class JaxModel(Model):
     def parameters(self, theta: Vector) -> Any:
         # Cut on the host, since JAX would compile a slice for each array.
         arrays = self._arrays(np.array(theta))
-        return self.structure.tree(jax.device_put(array, self._device) for array in arrays)
+        return self._tree([jax.device_put(array, self._device) for array in arrays])
 
     def _arrays(self, theta: Vector) -> list[Any]:
         return [
@@ -54,7 +75,7 @@ class JaxModel(Model):
         ]
 
     def _value(self, parameters: list[Any], arrays: tuple[Any, ...], at: Any) -> Any:
-        result = self.function.f(self.structure.tree(parameters), *self.function.arguments(take(arrays, at)))
+        result = self.function.f(self._tree(parameters), *self.function.arguments(take(arrays, at)))
         check_loss(result, isinstance(result, jax.Array), "JAX")
         return result.reshape(())
 
@@ -135,6 +156,10 @@ def _with_fallback(traced: Callable[..., Any], plain: Callable[..., Any]) -> Cal
         return plain(*arguments)
 
     return call
+
+
+def _holds_integers(array: Any) -> bool:
+    return isinstance(array, jax.Array | np.ndarray) and array.dtype.kind in "biu"
 
 
 def _floats(array: Any, name: str) -> Any:

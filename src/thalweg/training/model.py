@@ -10,6 +10,7 @@ import numpy as np
 from thalweg.core.checks import as_numbers, is_tensor
 from thalweg.errors import InputError
 from thalweg.firstorder.rules import Rule
+from thalweg.nonlinear.box import Box
 from thalweg.nonlinear.python_oracles import checked_result, suggest_adapter
 from thalweg.training.rows import Rows
 from thalweg.training.structure import Structure, leaves
@@ -68,6 +69,9 @@ class Model(ABC):
 
     def hessian_product(self, theta: Vector, direction: Vector, arrays: tuple[Any, ...], at: Any) -> Vector:
         raise NotImplementedError
+
+    def hold(self, box: Box) -> None:  # noqa: B027
+        """Take note of the arrays that `box` fixes."""
 
     def to_numpy(self, array: Any) -> np.ndarray:
         """A float64 copy on the host."""

@@ -52,6 +52,7 @@ class ModelProblem:
         else:
             self.model = _make_model(self.function, self.x0)
             self.box = self._make_box(is_flat)
+            self.model.hold(self.box)
         self.rows = read_rows(self.data, self.model.place)
 
     def _make_box(self, is_flat: bool) -> Box:
