@@ -71,10 +71,9 @@ def _assigned(
     if given is None:
         return
     names = structure.names
-    covered = [at for at, name in enumerate(names) if not prefix or f"{name}.".startswith(f"{prefix}.")]
-    if not covered:
+    if not (covered := structure.branches.get(prefix)):
         raise unknown("array", prefix, names)
-    at_an_array = prefix in names or structure.paths == [()]
+    at_an_array = any(names[at] == prefix for at in covered) or structure.paths == [()]
     if not isinstance(given, Mapping) and (at_an_array or is_value(given) or _is_array(given)):
         yield from ((at, given) for at in covered)
         return

@@ -4,6 +4,7 @@ import math
 import sys
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate
 from numbers import Number
 from typing import Any
@@ -135,6 +136,15 @@ class Structure:
         if not self.size:
             raise InputError("the start is empty")
 
+    @cached_property
+    def branches(self) -> dict[str, list[int]]:
+        """By the name of each array and each branch, the positions of its arrays. The whole is named ""."""
+        found: dict[str, list[int]] = {}
+        for at, name in enumerate(self.names):
+            for branch in dict.fromkeys(["", *accumulate(name.split("."), "{}.{}".format)]):
+                found.setdefault(branch, []).append(at)
+        return found
+
     def split(self, vector: Any) -> list[Any]:
         """Each array, as a view of `vector`, which may belong to any framework."""
         return [vector[part].reshape(shape) for part, shape in zip(self.slices, self.shapes, strict=True)]
@@ -147,12 +157,15 @@ class Structure:
         """The vector for a tree that the user's `source`, such as "the gradient", returned."""
         if getattr(tree, "shape", None) == (self.size,):
             return np.array(tree)
-        parts = []
+        parts: list[np.ndarray] = []
+        opened: dict[Path, Mapping[Any, Any]] = {}  # each branch is listed once, however many arrays it has
         for path, name, shape in zip(self.paths, self.names, self.shapes, strict=True):
             node = tree
             try:
-                for key in path:
-                    node = node[key] if isinstance(node, Mapping) else dict(children(node))[key]
+                for depth, key in enumerate(path):
+                    if (above := path[:depth]) not in opened:
+                        opened[above] = node if isinstance(node, Mapping) else dict(children(node))
+                    node = opened[above][key]
             except (KeyError, TypeError):
                 raise InputError(f"{source} must have the start's structure, but has no {name!r}") from None
             part = node if isinstance(node, np.ndarray) else as_floats(node, source)
