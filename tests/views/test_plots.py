@@ -386,3 +386,13 @@ def test_an_animation_advances(tmp_path):
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(tw.InputError, match=re.escape(message)):
         mistake(descend(0.04))
+
+
+def test_a_misspelt_option_is_named(tmp_path):
+    run, said = descend(0.01), "unknown option 'level'. Did you mean 'levels'"
+    for draw in (tw.plot.contour, tw.plot.surface):
+        with pytest.raises(tw.InputError, match=said):
+            draw(run, level=3)
+    for write in (tw.plot.animate, tw.report):
+        with pytest.raises(tw.InputError, match=said):
+            write(run, tmp_path / "picture.gif", level=3)

@@ -14,7 +14,7 @@ from thalweg.errors import is_count, is_number, require
 from thalweg.views.canvas import offscreen, pixels, trails
 from thalweg.views.contours import draw_contour
 from thalweg.views.curves import loss
-from thalweg.views.grid import MapOptions, measure_grid
+from thalweg.views.grid import MapOptions, checked_options, measure_grid
 from thalweg.views.runs import Runs
 
 LAST_FRAME_MS = 1500
@@ -41,7 +41,7 @@ def animate(
     require(Path(path).suffix.lower() == ".gif", "path", "a name that ends in .gif", str(path))
     require(is_count(frames, 2) and frames <= 1000, "frames", "a whole number from 2 to 1000", frames)
     require(is_number(fps) and 0.1 <= fps <= 50, "fps", "from 0.1 to 50", fps)
-    grid = measure_grid(runs, **options)
+    grid = measure_grid(runs, **checked_options(options))
     if ax is None:
         ax, beside = offscreen(dpi=90, panels=2).subplots(1, 2)
         loss(grid.runs, ax=beside)

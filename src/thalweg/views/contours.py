@@ -9,7 +9,7 @@ from matplotlib.patches import Rectangle
 
 from thalweg.core.text import distinct_numerals
 from thalweg.views.canvas import GREY, axes, finish
-from thalweg.views.grid import LossGrid, MapOptions, measure_grid, rank
+from thalweg.views.grid import LossGrid, MapOptions, checked_options, measure_grid, rank
 from thalweg.views.paths import draw_paths
 from thalweg.views.runs import Runs
 
@@ -31,7 +31,7 @@ def contour(runs: Runs, *, ax: Axes | None = None, **options: Unpack[MapOptions]
         marks: Points to mark, as in `{"truth": (4.2, -150)}`.
         resolution: The grid's points along each side. The default depends on what a point costs.
     """
-    grid = measure_grid(runs, **options)
+    grid = measure_grid(runs, **checked_options(options))
     return draw_contour(grid, axes(ax))
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from thalweg.core.run import Run, Verdict
-from thalweg.errors import InputError, is_count, is_number, require
+from thalweg.errors import InputError, is_count, is_number, require, unknown
 from thalweg.views.plane import Plane, choose_plane
 from thalweg.views.ranges import choose_box
 from thalweg.views.runs import Runs, labelled, landscape_of
@@ -93,6 +93,13 @@ class MapOptions(TypedDict, total=False):
     levels: int | Sequence[float]
     marks: Mapping[str, Any] | None
     resolution: int | None
+
+
+def checked_options(options: MapOptions) -> MapOptions:
+    """A plot's spare keywords, unless one is misspelt."""
+    for name in options.keys() - MapOptions.__annotations__.keys():
+        raise unknown("option", name, MapOptions.__annotations__)
+    return options
 
 
 def measure_grid(

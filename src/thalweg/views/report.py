@@ -19,7 +19,7 @@ from thalweg.views.animation import stops
 from thalweg.views.canvas import colour
 from thalweg.views.curve_page import curve_section
 from thalweg.views.curve_plot import is_curve
-from thalweg.views.grid import MapOptions, measure_grid
+from thalweg.views.grid import MapOptions, checked_options, measure_grid
 from thalweg.views.lettering import FONT_NOTE, lacks_font
 from thalweg.views.outcomes import STEPS_NOTE, outcome_table, ran_as_asked, status, steps_needed, winner_text
 from thalweg.views.page import rasterise, render
@@ -75,6 +75,7 @@ def report(
         spell: Is called as `spell(name, value)` to write a setting that a verdict proposes.
         options: `pair`, `xlim`, `ylim`, `levels`, `marks` and `resolution`, as in `plot.contour`.
     """
+    checked_options(options)
     if are_groups(runs):
         from thalweg.views.curve_groups import groups_sections
 

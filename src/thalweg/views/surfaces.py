@@ -10,7 +10,7 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 from thalweg.core.text import distinct_numerals, numeral
 from thalweg.views.canvas import GREY, axes, finish
 from thalweg.views.contours import LOSS_COLOURS, draw_contour
-from thalweg.views.grid import LossGrid, MapOptions, measure_grid
+from thalweg.views.grid import LossGrid, MapOptions, checked_options, measure_grid
 from thalweg.views.paths import draw_paths
 from thalweg.views.runs import Runs
 
@@ -26,7 +26,7 @@ def surface(runs: Runs, *, ax: Axes | None = None, **options: Unpack[MapOptions]
         ax: The axes to draw on, made with `projection="3d"`. The default is a new figure.
         options: `pair`, `xlim`, `ylim`, `levels`, `marks` and `resolution`, as in `contour`.
     """
-    grid = measure_grid(runs, **options)
+    grid = measure_grid(runs, **checked_options(options))
     if grid.losses.ndim == 1:
         return draw_contour(grid, axes(ax))
     return draw_surface(grid, axes(ax, "3d"))
