@@ -80,3 +80,10 @@ def test_a_test_file_needs_no_groups():
         write(table.to_csv(index=False), "t.csv"),
     )
     assert fitted(train, "--target", "y", "--groups", "firm", "--test", test)["test_rows"] == 3000
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pl.LazyFrame])
+def test_a_list_of_columns_is_refused_as_such(kind):
+    frame = kind({"x": table["x"], "y": table["y"], "a": firm, "b": firm % 3})
+    with pytest.raises(tw.InputError, match="only one column is supported.*groups='a'"):
+        tw.Regressor(cov_type="cluster").fit(frame, "y", groups=["a", "b"])

@@ -225,3 +225,11 @@ def test_a_tariff_predicts_without_numba(table):
 def test_words_are_not_advised_to_go_without_a_penalty(table):
     summary = tw.Regressor(formula="y ~ z + text(t)").fit(table).summary()
     assert "no standard errors: words need a penalty" in summary and "alpha=0" not in summary
+
+
+@pytest.mark.parametrize("formula", ["y ~ z + g | g", "y ~ z*g | g", "y ~ z + C(h) | h"])
+def test_a_term_that_is_a_fixed_effect_too_gets_a_note(table, formula):
+    with pytest.warns(DataWarning, match="is left out, since it is a fixed effect too"):
+        tw.Regressor(formula=formula).fit(table)
+    table.to_csv("table.csv", index=False)
+    assert "a fixed effect too" in run("fit", "table.csv", "--formula", formula).out

@@ -17,6 +17,19 @@ class ReadAsWords(ColumnNote):
         return f"{self.count:,} words" if self.count > 1 else "1 word"
 
 
+class AbsorbsTerm(ColumnNote):
+    """The `note` on a fixed effect's column, where a `term` before the `|` is that same category."""
+
+    warns = True
+
+    def __init__(self, note: ColumnNote, term: str) -> None:
+        self.note, self.term, self.kind, self.advice = note, term, note.kind, note.advice
+
+    def details(self) -> str:
+        absorbed = f"the term {self.term!r} is left out, since it is a fixed effect too"
+        return "; ".join(filter(None, [self.note.details(), absorbed]))
+
+
 @dataclass(frozen=True)
 class ScaleOfPredictions(Note):
     """The left side of the formula is an expression, and that is what is predicted."""

@@ -94,11 +94,24 @@ def _read_dataset(
     arguments: Arguments, options: Options, threads: int, hints: Hints, scratch: Scratch
 ) -> Dataset:
     """The source is not kept, so that a cluster frees the raw partitions once they are encoded."""
+    _refuse_several_columns(arguments.groups, arguments.X)
     source = ArgumentSource(arguments, options, hints, threads)
     groups = None if arguments.groups is None else arguments.named.get("groups", "groups")
     dataset = build_dataset(source, scratch)
     dataset.notes, dataset.groups = source.notes, groups
     return dataset
+
+
+def _refuse_several_columns(groups: Any, X: Any) -> None:
+    """Other libraries cluster by several columns at once, which they take as a list of names."""
+    if isinstance(groups, list | tuple) and groups:
+        columns = X.collect_schema() if hasattr(type(X), "collect_schema") else getattr(X, "columns", ())
+        if all(isinstance(name, str) and name in columns for name in groups) and len({*groups}) == len(
+            groups
+        ):
+            raise InputError(
+                f"groups lists columns, but only one column is supported. Name it, as in groups={groups[0]!r}"
+            )
 
 
 def load_batch(

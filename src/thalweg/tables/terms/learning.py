@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from thalweg.blocks.partitions import Partitions
-from thalweg.core.wording.formulas import ReadAsWords
+from thalweg.core.wording.formulas import AbsorbsTerm, ReadAsWords
 from thalweg.core.wording.tables import listed
 from thalweg.errors import InputError
 from thalweg.formula.expression import Expression
@@ -105,7 +105,8 @@ def learn_terms(
     chosen = _without_repeats([term for term in fixed + ordinary if _has_features(term, columns)])
     factors = _learn_factors(formula, [each for term in fixed + ordinary for each in term], chunks, columns)
     products = [list(dict.fromkeys(factors[_identity(each)] for each in term)) for term in chosen]
-    is_fixed = [term in fixed for term in chosen]
+    absorbed = set(map(_factors_of, fixed))
+    is_fixed = [_factors_of(term) in absorbed for term in chosen]
     coded = codings(products, intercept)
     # A fixed effect of several categories has the cells that occur, which may be few of those that could.
     tallies = {
@@ -128,6 +129,9 @@ def learn_terms(
         raise InputError("the formula has nothing to fit: no term, and no intercept")
     features = [columns.features[name] for name in formula.columns if name in columns.features]
     notes = {name: columns.notes[name] for name in formula.columns if name in columns.notes}
+    for term in ordinary:
+        if _factors_of(term) in absorbed and (column := term[0].expression.columns[0]) in notes:
+            notes[column] = AbsorbsTerm(notes[column], ":".join(each.name for each in term))
     terms.sort(key=lambda term: term.fixed_effect)
     return FormulaEncoder(features, notes, terms, [each.expression for each in formula.offsets])
 
@@ -148,6 +152,10 @@ def _identity(variable: Variable) -> Variable:
     return Variable("C", variable.expression) if variable.function == "C" else variable
 
 
+def _factors_of(term: Interaction) -> frozenset[Variable]:
+    return frozenset(map(_identity, term))
+
+
 def _has_features(term: Interaction, columns: Columns) -> bool:
     return all(name in columns.features for variable in term for name in variable.expression.columns)
 
@@ -155,7 +163,7 @@ def _has_features(term: Interaction, columns: Columns) -> bool:
 def _without_repeats(terms: list[Interaction]) -> list[Interaction]:
     first: dict[frozenset[Variable], Interaction] = {}
     for term in terms:
-        first.setdefault(frozenset(map(_identity, term)), term)
+        first.setdefault(_factors_of(term), term)
     return list(first.values())
 
 
