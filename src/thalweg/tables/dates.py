@@ -99,8 +99,8 @@ class WrittenDates:
 
         Years that lie close stay together, and within that they lie as near to the present as they can.
         """
-        written = self._parts.select(_year(order or "dmy").cast(pl.Int32, strict=False)).to_series()
-        years = written.filter(written < 100).unique().to_numpy()
+        written = self._parts.select(_year(order or "dmy")).to_series()
+        years = written.filter(written.str.contains("^[0-9]{2}$")).unique().cast(pl.Int32).to_numpy()
         now, candidates = date.today().year, []
         for first in range(now - 99, now + 1) if len(years) else ():
             full = first + (years - first) % 100
@@ -180,8 +180,9 @@ def _days(order: str, first_year: int | None, named_months: bool) -> pl.Expr:
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
     year_first, named = _year_first(order, named_months), pl.col("a_named") | pl.col("b_named")
     month_first = pl.col("a_named") | (~named & (order == "mdy"))
-    first, year = first_year or ANY_FIRST_YEAR, _year(order, named_months).cast(pl.Int32, strict=False)
-    year = pl.when(year < 100).then(first + (year - first) % 100).otherwise(year)
+    first, written = first_year or ANY_FIRST_YEAR, _year(order, named_months)
+    in_century = first + (written.cast(pl.Int32, strict=False) - first) % 100
+    year = pl.when(written.str.len_bytes() == 2).then(in_century.cast(pl.String)).otherwise(written)
     month = pl.when(month_first & ~year_first).then(a).otherwise(b).replace(_MONTH_NUMBERS)
     day = pl.when(year_first).then(c.fill_null("1")).when(month_first).then(b).otherwise(a)
     days = pl.concat_str(year, month, day, separator="-").str.to_date("%Y-%m-%d", strict=False)
@@ -196,7 +197,8 @@ def _seconds() -> pl.Expr:
         for name in ("hour", "minute", "second", "zone_hours", "zone_minutes")
     )
     half = pl.col("half")
-    valid = (hour <= 24) & (minute < 60) & (second < 61)
+    valid = (hour <= 24) & (minute < 60) & (second < 61) & (zone_hours < 24) & (zone_minutes < 60)
+    valid &= half.is_null() | (hour <= 12) | ((half == "pm") & (hour < 24))  # 13:00 PM has one meaning
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
     zone = (60 * zone_hours + zone_minutes) * pl.when(pl.col("east") == "-").then(-1).otherwise(1)
     return pl.when(valid).then(60 * (60 * hour + minute - zone) + second)

@@ -12,7 +12,7 @@ from thalweg.tables.chunk import KEPT, ROW
 from thalweg.tables.read.options import Pieces, Request
 
 LABEL, FEATURES = "label", "features"
-_LINE = re.compile(r"\s*(?:[-+]?[\d.][^\s:,;]*(?:\s+qid:\d+)?(?:\s|$))?(?:\s*\d+:[^\s:,;]+(?=\s|$))*+\s*")
+_LINE = re.compile(r"\s*+(?:[-+]?[\d.][^\s:,;]*(?:\s+qid:\d+)?(?:\s|$))?(?:\s*\d+:[^\s:,;]+(?=\s|$))*+\s*")
 
 
 def is_libsvm(lines: list[str]) -> bool:
@@ -40,7 +40,11 @@ class Libsvm:
             )
 
     def _parse(self, lines: pl.DataFrame) -> pl.DataFrame:
-        tidy = pl.col("line").str.replace_all(r"#.*|\sqid:\d+", "").str.replace_all(r"\s{2,}|[^\S ]", " ")
+        tidy = (
+            pl.col("line")
+            .str.replace_all(r"#.*|\sqid:\d+(?:\s|#.*|$)", " ")
+            .str.replace_all(r"\s{2,}|[^\S ]", " ")
+        )
         lines = lines.with_columns(tidy.str.strip_chars()).filter(pl.col("line") != "")
         first = pl.col("line").str.splitn(" ", 2).struct[0]
         labelled = ~first.str.contains(":", literal=True)

@@ -21,6 +21,7 @@ from thalweg.tables.read.records import SPACES, Record, is_empty_row, is_figure,
 
 MAX_COLUMNS = 100_000  # each costs work in Python; wider data belongs in a sparse format
 JUDGED_RECORDS = 20  # the last of the first lines, which are past any titles
+LONGEST_FIGURE = 100  # characters that `_JOINED` looks at, since its time grows with their square
 NO_SEPARATOR = "\x1f"
 SUGGESTED_MARKS = {";": ",", ",": "."}  # a spreadsheet parts cells by semicolons where commas are decimal
 _JOINED = re.compile(r" |\d[-:/].*,|,.*[-:/]\d\d?[-:/]|\..*,.*\.|,(?!\d{3}\b).*,")
@@ -168,5 +169,5 @@ def _trial(lines: list[str], separator: str) -> tuple[float, float]:
     records = list(records_of(lines, separator))
     width, share = _usual_width(records)
     cells = [cell for record in records[-JUDGED_RECORDS:] for cell in record.cells[:200]]
-    figures = sum(is_figure(cell) and not _JOINED.search(cell) for cell in cells)
+    figures = sum(is_figure(cell) and not _JOINED.search(cell[:LONGEST_FIGURE]) for cell in cells)
     return (share, figures / len(cells)) if width > 1 else (0, 0)

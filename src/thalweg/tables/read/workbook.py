@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     from thalweg.tables.read.sniff import Description
 
 MAX_EMPTY_CELLS = 1 << 24  # each takes memory, so one stray cell far from the table could exhaust it
+TOP_BYTES = 1 << 16  # of a sheet: enough to see how wide its first rows are
 LONGEST_DURATION = 366  # days; a workbook stores a duration as a date at the start of its calendar
 _ERROR_CELL = re.compile(rb'( t="e"[^<>]*>(?:<f[^<>]*>(?:[^<>]*</f>)?)?<v>)#[^<]*')
-_LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
-_FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*><(?!/)')
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,99})(\d{1,99})"[^<>/]*><(?!/)')
 
 
 class Sheet:
@@ -157,13 +157,16 @@ def _refuse_stray_cells(content: bytes, origin: str) -> None:
     archive = zipfile.ZipFile(io.BytesIO(content))
     for part in (each for each in archive.infolist() if each.filename.startswith("xl/worksheets/")):
         most = MAX_EMPTY_CELLS + part.file_size
-        with archive.open(part) as xml:
-            # The size that a sheet declares is quick to read, but counts cells that have only a format.
-            if _area(_LAST_CELL.findall(start := xml.read(4096))) > most:
-                filled = _FILLED_CELL.findall(start + xml.read())
-                if _area(filled) > most:
-                    stray = b"".join(max(filled, key=lambda cell: _area([cell]))).decode()
-                    raise InputError(f"{origin} has a cell far from its table, at {stray}. Delete it")
+        if _may_exceed(xml := archive.read(part), most) and _area(filled := _FILLED_CELL.findall(xml)) > most:
+            stray = b"".join(max(filled, key=lambda cell: _area([cell]))).decode()
+            raise InputError(f"{origin} has a cell far from its table, at {stray}. Delete it")
+
+
+def _may_exceed(xml: bytes, area: int) -> bool:
+    """A quick test by the lengths of the cells' names. The size that a sheet declares may be wrong."""
+    letters = 2 if re.search(rb' r="[A-Z]{2}', xml[:TOP_BYTES]) else 1
+    digits = len(str(area // 27**letters)) - 1
+    return bool(re.search(rb' r="(?:[A-Z]{%d}|[A-Z]+\d{%d})' % (letters + 1, digits + 1), xml))
 
 
 def _area(cells: list[tuple[bytes, bytes]]) -> int:
