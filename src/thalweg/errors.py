@@ -27,12 +27,15 @@ def unknown(what: str, given: object, choices: Iterable[str]) -> InputError:
 
 def is_number(value: object) -> bool:
     """Whether `value` is a finite real number, and not a boolean."""
-    return isinstance(value, _REALS) and not isinstance(value, bool) and math.isfinite(value)
+    try:
+        return isinstance(value, _REALS) and not isinstance(value, bool) and math.isfinite(value)
+    except OverflowError:  # a whole number beyond the floats
+        return False
 
 
 def is_count(value: object, least: int = 1) -> bool:
-    """Whether `value` is a whole number from `least` up."""
-    return isinstance(value, _INTEGRALS) and not isinstance(value, bool) and int(value) >= least
+    """Whether `value` is a whole number from `least` up, that a float can hold."""
+    return isinstance(value, _INTEGRALS) and not isinstance(value, bool) and least <= int(value) < 1e308
 
 
 def require(holds: bool, setting: str, expected: str, given: object) -> None:

@@ -139,3 +139,7 @@ def test_random_text_gives_terms_or_an_input_error():
             assert set(variable.expression.columns) <= set(COLUMNS)
             assert expression_from_json(variable.expression.to_json()) == variable.expression
     assert accepted > 50
+
+
+def test_a_column_that_is_named_as_a_number_is_not_that_number():
+    assert labels(parsed("y ~ I(2*a*`2`) + I(2*a*2)", ["y", "a", "2"]).terms) == "I(2*a*`2`) I(2*a*2)"

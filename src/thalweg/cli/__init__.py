@@ -80,6 +80,9 @@ def _status_of(words: list[str]) -> int:
     except InputError as error:
         note(str(error))
         return BAD_INPUT
+    except UnicodeEncodeError as error:  # as from a word that was typed in another encoding
+        note(f"{error.object[max(0, error.start - 20) : error.end + 20]!a} is not {error.encoding} text")
+        return BAD_INPUT
     except OSError as error:
         note(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         return BAD_INPUT

@@ -389,9 +389,11 @@ class _ModelParser(parser.Parser):
             graph.refuse("this uses no column", place)
         if graph.nodes[graph.root].code == NAME:
             return Expression.of_column(str(graph.nodes[graph.root].leaf))
-        key = tuple(
-            self._bound.get(each.text, each.text) for each in self._all_tokens[len(self.tokens) : first]
-        )
+        spelled = [  # a column may be named `2` or `-`
+            [self._bound.get(each.text, each.text)] if each.kind in ("name", "quoted") else each.text
+            for each in self._all_tokens[len(self.tokens) : first]
+        ]
+        key = (repr(spelled),)  # a string keeps its hash, which every product of terms asks for
         return Expression(key, self.text_since(first), self._bound, graph)
 
     def text_since(self, waiting: int) -> str:

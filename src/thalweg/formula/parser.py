@@ -22,7 +22,8 @@ MAX_QUOTED = 40  # characters of a token that a message repeats
 MIN_SIMILARITY = 0.65  # for a suggestion; stricter than difflib's 0.6, as functions have short names
 
 TOKEN = re.compile(
-    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<superscript>⁻?[⁰¹²³⁴-⁹]+)"
+    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|"
+    r"(?P<superscript>⁻?[⁰¹²³⁴-⁹]++)(?!\s*(?:\^|\*\*))"  # x²^3 would be read as x^(2^3)
     r"|(?:(?:np|numpy|math)\.)?(?P<name>[^\W\d⁰¹²³⁴-⁹][^\W⁰¹²³⁴-⁹]*)|`(?P<quoted>[^`]+)`|(?P<sign>\*\*|[<>=!]=|\S)"
 )
 _SPELLINGS = {"**": "^", "−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "÷": "/"}

@@ -29,6 +29,7 @@ SAME_MINIMUM_DISTANCE = 1e-3  # relatively: far above the tolerance, since a fla
 SAME_VALUE = 1e-9  # relatively: two runs' values that are nearer than this differ by rounding
 # Further starts take turns at these distances from the first, in units of each variable's magnitude: one
 # that can change its sign, one that keeps it, and one that is far.
+MAX_RESTARTS = 1_000_000  # their strata are drawn at once, and so many descents take hours
 START_RADII = (2.0, 0.9, 10.0)
 
 
@@ -40,7 +41,8 @@ def minimize_from_starts(
     `build` makes the oracle for a box. Each start gets its own, since scales and noise belong to one descent.
     A curve's run also gets its covariance.
     """
-    require(is_count(restarts, 0), "restarts", "a whole number from 0", restarts)
+    valid = is_count(restarts, 0) and restarts <= MAX_RESTARTS
+    require(valid, "restarts", f"a whole number from 0 to {MAX_RESTARTS:,}", restarts)
     began, budget = time.perf_counter(), Budget(settings.max_evaluations, settings.max_time)
     # Steps into overflow or out of the domain are part of the search, so NumPy needn't warn of them.
     with np.errstate(all="ignore"):
