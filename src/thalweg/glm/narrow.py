@@ -16,9 +16,10 @@ from thalweg.kernels.storage import frozen
 
 # Costs are in nanoseconds, of a pass with the Hessian.
 CHEAP_ROW, CHEAP_PASS = 30, 1.5e6  # beyond both, a Hessian on a sample, kept for several steps, is quicker
+# Softmax takes more steps, so half that pass is its limit.
 FREE_PASS = 6e4  # less than the Python around a fit. Such passes are repeated to full precision
 LEAST_SAMPLED_PASS = 1.5e5  # a cheaper one doesn't repay a start from a sample
-SAMPLE_SHARE, LARGEST_SHARE, ROWS_PER_PARAMETER = 1 / 12, 1 / 4, 30
+SAMPLE_SHARE, LARGEST_SHARE, ROWS_PER_PARAMETER = 1 / 16, 1 / 4, 20
 MOST_PARAMETERS = 128  # with more, LAPACK factorises faster
 
 
@@ -57,7 +58,7 @@ class ExactNewton:
         if objective.family.piecewise or objective.user_penalty.l1.size or not can_sweep(blocks, outputs):
             return None
         row = row_cost(blocks.width, outputs, hessian=True)
-        is_cheap = row < CHEAP_ROW or row * blocks.rows < CHEAP_PASS
+        is_cheap = row < CHEAP_ROW or row * blocks.rows < CHEAP_PASS / (1 + objective.softmax)
         return cls(objective) if is_cheap and (blocks.width + 1) * outputs <= MOST_PARAMETERS else None
 
     @property
@@ -71,7 +72,9 @@ class ExactNewton:
             return self.evaluate(theta).loss
         assert isinstance(objective.blocks, InMemory)
         bare = InMemory(without_columns(objective.blocks.block, objective.classes))
-        sweeps = Sweeps(bare, np.empty(0), objective.code, objective.outputs, self._constant, hessian=False)
+        sweeps = Sweeps(
+            bare, np.empty(0), objective.loss, objective.loss_parameter, objective.outputs, hessian=False
+        )
         return sweeps(theta[-1:], False).item(-1, 0) / objective.weight
 
     def evaluate(self, theta: np.ndarray) -> Iterate:

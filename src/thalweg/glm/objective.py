@@ -90,9 +90,7 @@ class LinearObjective:
 
     def sweeps(self, hessian: bool) -> Sweeps:
         """Passes over a narrow array, whose weights are θ times the scaling's factor."""
-        return Sweeps(
-            self.blocks, self.scaling.centre, self.code, self.outputs, self.family.quadratic, hessian
-        )
+        return Sweeps(self.blocks, self.scaling.centre, self.loss, self.loss_parameter, self.outputs, hessian)
 
     @cached_property
     def _softmax_sweeps(self) -> Sweeps | None:

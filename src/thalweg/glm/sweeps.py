@@ -10,7 +10,7 @@ from thalweg.blocks.source import Blocks
 from thalweg.blocks.threads import in_threads
 from thalweg.kernels import narrow
 from thalweg.kernels.storage import aligned_zeros, frozen, readable
-from thalweg.kernels.terms import LossCode
+from thalweg.kernels.losses import LOSSES
 
 MOST_COLUMNS, MOST_CLASSES = 128, 40  # with more, a run of rows no longer stays in cache, and BLAS is faster
 MOST_COPIED = 1 << 17  # entries that are not floats in C order. Copying so few spares a compilation
@@ -43,16 +43,16 @@ class Sweeps:
     """
 
     def __init__(
-        self, blocks: Blocks, centre: np.ndarray, loss: LossCode, outputs: int, quadratic: bool, hessian: bool
+        self, blocks: Blocks, centre: np.ndarray, loss: str, parameter: float, outputs: int, hessian: bool
     ) -> None:
         assert isinstance(blocks, InMemory)
         self.cost = blocks.rows * row_cost(blocks.width, outputs, hessian)
         self._threads = max(1, min(blocks.most_threads, int(self.cost / THREAD_PASS)))
-        unit_curvature = quadratic and blocks.block.weight is None
+        unit_curvature = LOSSES[loss].quadratic and blocks.block.weight is None
         self._lines, height, self._shape = narrow.arrangement(
             blocks.width + 1, outputs, unit_curvature, hessian
         )
-        self._loss, self._centre = tuple(loss), centre
+        self._loss, self._centre = narrow.typed_loss(loss, parameter), centre
         parts = split(blocks.block, self._threads * (1 + int(self.cost / LONGEST_CALL / self._threads)))
         rooms = [aligned_zeros(height, narrow.RUN) for _ in range(self._threads)]
         self._parts = [

@@ -22,16 +22,17 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 from numpy import uint64
 
-from thalweg.kernels.compiler import OPTIONS, called, inner, kernel
+from thalweg.kernels import terms  # noqa: F401 (lets kernels call the losses, exp and log)
+from thalweg.kernels.compiler import INLINED, OPTIONS, called, inner, kernel
 from thalweg.kernels.lanes import LANES, add_multiple, add_product, lane_sum, load, store, zeros
-from thalweg.kernels.losses import LOG1P_SERIES_LIMIT, exp, log
+from thalweg.kernels.losses import LOG1P_SERIES_LIMIT, LOSSES, Terms, exp, log
 from thalweg.kernels.storage import prefetch
-from thalweg.kernels.terms import LossCode, run_terms
 
 RUN = 128  # rows: a few dozen lines of so many fit the first-level cache
 LEFT, RIGHT = 2, 4  # lines that are multiplied at once. Their eight sums stay in registers
-SLOPE, CURVATURE, TERMS = 2, 3, 6  # where `run_terms` leaves them, and how many lines it uses
-LABEL, WEIGHT, TOP, OWN, OTHERS, SHARE = range(TERMS)  # the same lines under softmax
+TERMS = 6  # lines for the loss to work in
+PREDICTION, VALUE, SLOPE, CURVATURE = range(4)
+LABEL, WEIGHT, TOP, OWN, OTHERS, SHARE = range(TERMS)  # under softmax
 
 
 class Lines(NamedTuple):
@@ -55,7 +56,7 @@ def arrangement(
     The rows of `sums` are those of the left lines, then those of the slopes, and last the loss.
     """
     if outputs == 1:
-        lines = Lines(0, TERMS, TERMS if unit_curvature else TERMS + size, TERMS, size, size)
+        lines = Lines(PREDICTION, TERMS, TERMS if unit_curvature else TERMS + size, TERMS, size, size)
     else:
         columns, lefts, rights = TERMS + 2 * outputs, outputs * (outputs - 1) // 2, size * (size + 1) // 2
         lines = Lines(
@@ -73,7 +74,13 @@ def arrangement(
     )
 
 
-# `block`, `loss` and `lines` are a `Block`, a `LossCode` and `Lines` as plain tuples, which pass faster.
+@lru_cache
+def typed_loss(name: str, parameter: float) -> np.ndarray:
+    """A loss's parameter, in a record whose type has the loss's name, so that only that loss is compiled."""
+    return np.array([(parameter,)], [(name, float)])
+
+
+# `block` and `lines` are a `Block` and `Lines` as plain tuples, which pass faster. `loss` is a `typed_loss`.
 
 
 @kernel
@@ -86,7 +93,9 @@ def sweep(
         end, skipped = min(start + RUN, len(rows)), 0 if measure else size
         _load_run(rows[start:end], centre, room, columns)
         _predict(room, columns, end - start, weights, predictions)
-        _terms(loss, target[start:end], weight[start:end], offset[start:end], room, left + size, sums[-1])
+        sums[-1, 0] += _terms(
+            loss, target[start:end], weight[start:end], offset[start:end], room, left + size
+        )
         for column in range(size if measure and left != columns else 0):
             _multiply(room, CURVATURE, columns + column, left + column)
         _add_products(
@@ -220,19 +229,35 @@ def _predict(room: Any, columns: int, count: int, weights: Any, first: int) -> N
                 store(room, (first + output) * RUN + i + k * LANES, LANES, z)
 
 
+def _row_terms(loss: Any, y: float, z: float) -> Terms:
+    raise TypeError("it runs only inside a kernel")
+
+
+@overload(_row_terms, strict=False, jit_options=INLINED)
+def _by_loss(loss: Any, y: Any, z: Any) -> Any:
+    (name,) = loss.dtype.fields
+    function = LOSSES[name].terms
+    return lambda loss, y, z: function(y, z, loss[0][name], 0.0)
+
+
 @called
-def _terms(loss: Any, target: Any, weight: Any, offset: Any, room: Any, slopes: int, sums: Any) -> None:
-    """From one output's predictions to its weighted curvatures, and to its weighted `slopes`."""
+def _terms(loss: Any, target: Any, weight: Any, offset: Any, room: Any, slopes: int) -> float:
+    """The loss of one output's predictions. Leaves the weighted curvatures, and the weighted `slopes`."""
     for i in range(uint64(offset.size)):
-        room[0, i] += offset[i]
+        room[PREDICTION, i] += offset[i]
     for i in range(uint64(weight.size)):
-        room[0, i] = room[0, i] if weight[i] else 0.0
-    run_terms(LossCode(*loss), target, weight, room, sums)
+        room[PREDICTION, i] = room[PREDICTION, i] if weight[i] else 0.0
+    for i in range(uint64(target.size)):
+        room[VALUE, i], room[SLOPE, i], room[CURVATURE, i] = _row_terms(loss, target[i], room[PREDICTION, i])
     for i in range(uint64(weight.size)):
+        room[VALUE, i] *= weight[i]
         room[SLOPE, i] *= weight[i]
         room[CURVATURE, i] *= weight[i]
+    total = zeros()
     for i in range(0, target.size, LANES):
+        total = add_multiple(total, 1.0, load(room, VALUE * RUN + i, target.size - i))
         store(room, slopes * RUN + i, LANES, load(room, SLOPE * RUN + i, target.size - i))
+    return lane_sum(total)
 
 
 @called
