@@ -6,8 +6,10 @@ import scipy.sparse as sp
 from optima import Problem
 from reference import target_for
 
+import thalweg as tw
 from thalweg.blocks.memory import InMemory
 from thalweg.blocks.rows import Block
+from thalweg.blocks.source import sample_of
 from thalweg.glm import formulation
 from thalweg.glm.hessian import hessian_vector_products
 from thalweg.glm.narrow import ExactNewton, SmallPivot
@@ -82,3 +84,22 @@ def test_long_columns_in_fortran_order_are_read_where_they_lie(threads):
     assert ExactNewton.of(by_columns).evaluate(theta).gradient == pytest.approx(
         by_rows.evaluate(theta).gradient
     )
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_rows_of_no_weight_may_hold_huge_numbers(classes):
+    rng = np.random.default_rng(3)
+    X, y, weight = rng.normal(size=(300, 4)), np.arange(300) % classes, 1.0 * (np.arange(300) >= 20)
+    X[:20] = 1.7e308
+    expected = tw.Classifier().fit(X[20:], y[20:]).coef_
+    assert tw.Classifier().fit(X, y, weight).coef_ == pytest.approx(expected, abs=1e-10)
+
+
+def test_a_sample_of_no_weight_is_not_solved():
+    rng = np.random.default_rng(4)
+    X, y, weight = rng.normal(size=(40_000, 8)), np.arange(40_000) % 2, np.ones(40_000)
+    objective = objective_of(Block(X, y * 1.0), "logistic", 2)
+    (picked,) = sample_of(Block(X, np.arange(40_000)), ExactNewton.of(objective).share)
+    weight[picked.target] = 0
+    expected = tw.Classifier().fit(X[weight > 0], y[weight > 0]).run_.fun
+    assert tw.Classifier().fit(X, y, weight).run_.fun == pytest.approx(expected, rel=1e-6)

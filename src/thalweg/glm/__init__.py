@@ -14,6 +14,7 @@ then chooses Huber's delta, and `cross_validation` the penalty. `parameters` has
 - `directions`: its direction for a smooth objective, Newton's or preconditioned L-BFGS. That uses a
   `hessian_estimate`, which `hessian` measures. `elimination` and `cholesky` factorise it, or else `nystrom`
   and `deflation` precondition with it.
+- `narrow`: its direction on an array of few columns, where `sweeps` give the Hessian with each gradient.
 - `proximal_newton`: its direction under L1, on a working set: by `coordinate_descent` on its Hessian, by
   `column_descent` on a `column_store`, or else by `owl_qn`. `orthant_newton` finishes if those stall.
 - `sdca`, `row_space` and `one_vs_rest`: specialised solvers for some shapes. Newton's method finishes what

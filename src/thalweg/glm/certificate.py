@@ -86,7 +86,7 @@ class Certificate:
 
     def allowed_gap(self, loss: float) -> float:
         """Outliers count only once the loss is certified, and so their inflation has been measured."""
-        return self.tol * loss / (self.inflation if self.certifies(loss) else 1)
+        return self.tol * loss / (self.inflation if self.inflation != 1 and self.certifies(loss) else 1)
 
     def examine(self, objective: LinearObjective, point: Iterate, step: Step) -> bool:
         """Raise the lower bound from an iterate and its step. True if a fresh Hessian might certify it.

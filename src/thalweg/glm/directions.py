@@ -54,6 +54,8 @@ class Step(NamedTuple):
     """Finite where the step lands on the optimum of a quadratic: the most that `slope` may be off."""
     solvable: bool = False
     """Whether Newton's equation can be solved on request, though this step has no `correction`."""
+    exact: bool = False
+    """Whether it is known to be Newton's own, on the Hessian at this point."""
 
 
 class SearchDirection(Protocol):

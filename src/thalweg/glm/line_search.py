@@ -28,7 +28,7 @@ def line_search(
     decides, as in the approximate Wolfe conditions of Hager and Zhang (2005). `scale` is the size of F
     without outliers. Returns None if no step is lower.
     """
-    l1_slope = step.slope - float(np.vdot(point.gradient, step.direction))
+    l1_slope = 0.0 if step.exact else step.slope - float(np.vdot(point.gradient, step.direction))
     shortest = SHORTEST_BLIND_STEP if -step.slope < VALUE_ROUNDING * scale else 0.0
     found, length, too_short, too_long = None, 1.0, 0.0, 1.0
     while SMALLEST_GAIN * scale < -length * step.slope < np.inf:

@@ -45,6 +45,7 @@ class ExactNewton:
         self._cholesky = np.empty((2 * count + 2, count)), np.empty(count, np.uint64)
         self._measured_at: np.ndarray | None = None
         self._latest: tuple[Iterate, np.ndarray, list[float]] | None = None
+        """The last point, its direction, and what else `narrow.solve` found there."""
         share = max(SAMPLE_SHARE, ROWS_PER_PARAMETER * count / objective.blocks.rows)
         self.share = (
             share if cost > LEAST_SAMPLED_PASS and share < LARGEST_SHARE and not self._constant else None
@@ -63,7 +64,8 @@ class ExactNewton:
 
     @property
     def sample(self) -> LinearObjective | None:
-        return self._objective.sampled(self.share) if self.share else None
+        sample = self._objective.sampled(self.share) if self.share else None
+        return sample if sample and sample.weight else None
 
     def constant_loss(self, theta: np.ndarray, starts_there: bool) -> float:
         """The objective of intercepts alone. If the descent `starts_there`, this is its first pass."""
@@ -87,10 +89,9 @@ class ExactNewton:
             sums, theta, self._factor, self._ridge, weight, measure, *self._cholesky, result
         )
         point = Iterate(theta, value, value, 0.0, result[0])
-        self._latest, self._measured_at = (
-            (point, result[1], figures),
-            theta if measure else self._measured_at,
-        )
+        self._latest = point, result[1], figures
+        if measure:
+            self._measured_at = theta
         return point
 
     def step(self, objective: LinearObjective, point: Iterate, measure: bool) -> Step:
@@ -103,9 +104,12 @@ class ExactNewton:
             raise SmallPivot
         correction = partial(Correction, direction, -slope, None, objective, self._measured_at)
         # A second solve refines the first, and gains as many digits again.
-        enough = SMALL_PROBLEM_PIVOT if self.small and self._measured_at is point.theta else LANDING_PIVOT
-        lands = self._constant and least_pivot >= enough
-        return Step(direction, slope, correction, FORMED_ROUNDING * length**2 if lands else np.inf)
+        fresh = self._measured_at is point.theta
+        lands = self._constant and least_pivot >= (
+            SMALL_PROBLEM_PIVOT if self.small and fresh else LANDING_PIVOT
+        )
+        rounding = FORMED_ROUNDING * length**2 if lands else np.inf
+        return Step(direction, slope, correction, rounding, False, fresh and least_pivot >= LANDING_PIVOT)
 
     def moved(self, old: Iterate, new: Iterate) -> None:
         pass

@@ -20,6 +20,7 @@ IDLE_STEPS, IDLE_POLISHING_STEPS = 50, 2  # in a row, before and after the certi
 # Polishing: steps past the certificate, for the last digits.
 POLISHING_STEPS, EXACT_FIT_STEPS = 60, 3  # at most, for a small problem and for a large one's exact fit
 UNSEEN_GAIN, FINAL_DECREMENT = 1e-14, 1e-22  # relative: too little to change the loss, and to change θ
+UNSEEN_ERROR = 1e-11  # relative: an exact step that gains less lands where it predicts, to rounding
 POLISHED_SMOOTHING_GAP = 1e-10  # relative
 
 
@@ -92,10 +93,10 @@ class UntilCertified:
         wants_hessian = certificate.examine(objective, point, step)
         self._record(point, decrement)
         if certificate.settled(point.loss):
-            return self._polish(objective, point, decrement)
+            return self._polish(objective, point, decrement, step.exact)
         if certificate.is_unbounded(point.loss) or self._idle_steps > IDLE_STEPS:
             return Next.STOP
-        if point.smoothing_gap > max(certificate.allowed_gap(point.loss) / 2, decrement):
+        if point.smoothing_gap > decrement and point.smoothing_gap > certificate.allowed_gap(point.loss) / 2:
             return self._sharpen()
         self._waited += wants_hessian
         if wants_hessian and (objective.family.piecewise or self._waited > self._patience()):
@@ -111,7 +112,7 @@ class UntilCertified:
     def scale(self, point: Iterate) -> float:
         return max(point.value, EXACT_FIT * self._null_loss) / self._certificate.inflation
 
-    def _polish(self, objective: LinearObjective, point: Iterate, decrement: float) -> Next:
+    def _polish(self, objective: LinearObjective, point: Iterate, decrement: float, exact: bool) -> Next:
         exact_fit = self._certificate.is_exact_fit(point.loss)
         most = POLISHING_STEPS if self._polishes else EXACT_FIT_STEPS * exact_fit
         self._polishing_steps += 1
@@ -125,13 +126,13 @@ class UntilCertified:
             ):
                 return Next.STOP
             return self._sharpen() if decrement < point.smoothing_gap else Next.STEP
-        # Convergence is at least linear, so the next decrement is at most the same share of this one.
-        following = (
-            decrement * min(1, decrement / self._last_decrement)
-            if 0 < self._last_decrement < np.inf
-            else decrement
+        # Convergence is at least linear, so the next decrement is at most the same share of this one. Under
+        # exact steps it is quadratic, and the predicted gain is right to the order of its power 1.5.
+        share = min(1, decrement / self._last_decrement) if 0 < self._last_decrement < np.inf else 1
+        following, unseen = (
+            (decrement * share**2, UNSEEN_ERROR) if exact else (decrement * share, UNSEEN_GAIN)
         )
-        if decrement < UNSEEN_GAIN * point.value and following < FINAL_DECREMENT * point.value:
+        if decrement < unseen * point.value and following < FINAL_DECREMENT * point.value:
             return Next.LAST_STEP
         return Next.STOP if self._idle_steps >= IDLE_POLISHING_STEPS else Next.STEP
 
@@ -145,10 +146,8 @@ class UntilCertified:
         promised = min(abs(decrement), abs(self._least_decrement), point.value)
         enough = self._lowest * (1 - LEAST_FALL) - LEAST_KEPT * promised
         if point.value < enough or decrement < self._least_decrement / 2:
-            self._lowest, self._least_decrement = (
-                min(self._lowest, point.value),
-                min(self._least_decrement, decrement),
-            )
+            self._lowest = min(self._lowest, point.value)
+            self._least_decrement = min(self._least_decrement, decrement)
             self._idle_steps = 0
 
     def _sharpen(self) -> Next:

@@ -113,6 +113,9 @@ def sweep_softmax(
     for start in range(0, len(rows), RUN):
         end = min(start + RUN, len(rows))
         _load_run(rows[start:end], centre, room, columns)
+        for line in range(columns, columns + size if weight.size else 0):
+            for i in range(uint64(end - start)):  # a row of no weight may hold numbers too large to multiply
+                room[uint64(line), i] *= weight[uint64(start) + i] != 0
         _predict(room, columns, end - start, weights, predictions)
         sums[-1, 0] += _softmax_terms(target[start:end], weight[start:end], classes, room, left + lefts)
         _add_products(room, left + lefts, columns, size, end - start, sums[lefts:-1], 0, False, rows[end:])
