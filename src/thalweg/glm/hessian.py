@@ -256,13 +256,14 @@ def _pair_sums(block: Block, at: _Model, place: np.ndarray) -> np.ndarray:
 
 def _from_pairs(sums: np.ndarray, size: int, classes: int) -> np.ndarray:
     """The Hessian from `_pair_sums`, since diag(p) − ppᵀ = Σ pₖ·pₗ·(eₖ − eₗ)(eₖ − eₗ)ᵀ over k > l."""
-    by_columns, hessian = np.empty((size, size, len(sums))), np.zeros((size, size, classes, classes))
-    first, second = np.tril_indices(size)
-    by_columns[first, second] = by_columns[second, first] = sums.T
+    by_pair, pair = np.zeros((sums.shape[1], classes, classes)), np.empty((size, size), np.intp)
     first, second = np.tril_indices(classes, -1)
-    hessian[..., first, second] = hessian[..., second, first] = -by_columns
-    hessian[..., range(classes), range(classes)] = -hessian.sum(axis=3)
-    return hessian.transpose(0, 2, 1, 3).reshape(size * classes, -1)
+    by_pair[:, first, second] = by_pair[:, second, first] = -sums.T
+    by_pair[:, range(classes), range(classes)] = -(by_pair @ np.ones(classes))
+    first, second = np.tril_indices(size)
+    pair[first, second] = pair[second, first] = np.arange(len(first))
+    rows = pair[:, None] * classes + np.arange(classes)[:, None]
+    return by_pair.reshape(-1, classes).take(rows, axis=0).reshape(size * classes, -1)
 
 
 def _softmax_products(

@@ -9,8 +9,8 @@ from thalweg.blocks.memory import InMemory, split
 from thalweg.blocks.source import Blocks
 from thalweg.blocks.threads import in_threads
 from thalweg.kernels import narrow
-from thalweg.kernels.storage import aligned_zeros, frozen, readable
 from thalweg.kernels.losses import LOSSES
+from thalweg.kernels.storage import aligned_zeros, frozen, readable
 
 MOST_COLUMNS, MOST_CLASSES = 128, 40  # with more, a run of rows no longer stays in cache, and BLAS is faster
 MOST_COPIED = 1 << 17  # entries that are not floats in C order. Copying so few spares a compilation
