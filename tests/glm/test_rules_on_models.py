@@ -11,6 +11,7 @@ from reference import coded, fit, iterates, objective, target_for
 import thalweg as tw
 from thalweg.glm import sgd
 from thalweg.glm.shuffling import shuffled
+from thalweg.glm.steps import Stepper
 from thalweg.kernels.losses import LOSSES
 from thalweg.kernels.sgd import LazyUpdate
 
@@ -127,6 +128,30 @@ def test_large_data_takes_the_same_steps(method, batch, monkeypatch):
     np.testing.assert_allclose(thetas(result)[-1], expected[-1], atol=1e-10)
 
 
+@pytest.mark.parametrize(
+    ("method", "alpha"), [("momentum", 0), ("nesterov", 0.01), ("rmsprop", 0), ("adagrad", 0)]
+)
+def test_a_column_catches_up_after_thousands_of_steps(method, alpha, monkeypatch):
+    monkeypatch.setattr(sgd, "EVERY_UPDATE_WORK", 0)  # a record brings every column up to date
+    rng = np.random.default_rng(4)
+    X, y = np.zeros((2500, 12)), rng.normal(size=2500)
+    X[np.arange(2500), rng.integers(0, 8, 2500)] = 1
+    X[[3, 2400], 8] = X[[10, 1034], 9] = X[0, 10] = 2
+    settings = EXACT | {"learning_rate": 0.002, "max_iter": 2}
+    result = fit(sp.csr_array(X), y, method=method, batch_size=1, alpha=alpha, scale=False, **settings)
+    expected = iterates(X, y, method, 0.002, "constant", 1, 2, "squared", alpha)
+    np.testing.assert_allclose(thetas(result)[-1], expected[-1], atol=1e-10)
+
+
+@pytest.mark.parametrize("width", [1, 7, 8, 9, 16, 33])
+def test_dense_rows_of_any_width_take_the_same_steps(width):
+    rng = np.random.default_rng(width)
+    X, y = rng.normal(size=(400, width)), rng.normal(size=400)
+    result = fit(X, y, method="adam", batch_size=1, alpha=0.1, scale=False, **EXACT)
+    expected = iterates(X, y, "adam", 0.05, "constant", 1, 3, "squared", 0.1)
+    np.testing.assert_allclose(thetas(result)[-1], expected[-1], atol=1e-9)
+
+
 def test_a_rule_of_ones_own_works_on_a_model():
     @dataclass(frozen=True)
     class Halved(tw.Rule):
@@ -151,8 +176,8 @@ def test_a_rule_of_ones_own_works_on_a_model():
 def test_sparse_steps_skip_idle_columns_wherever_that_is_exact(
     method, alpha, l1_ratio, schedule, monkeypatch
 ):
-    plans, real = [], sgd.take_steps
-    monkeypatch.setattr(sgd, "take_steps", lambda *given: plans.append(given[3]) or real(*given))
+    chosen, real = [], Stepper.lazy_update
+    monkeypatch.setattr(Stepper, "lazy_update", lambda *given: chosen.append(real(*given)) or chosen[-1])
     X, y, _ = sparse_problem()
     fit(
         sp.csr_array(X),
@@ -164,7 +189,7 @@ def test_sparse_steps_skip_idle_columns_wherever_that_is_exact(
         scale=False,
         **EXACT,
     )
-    assert plans and not {plan.lazy for plan in plans} & {LazyUpdate.NONE, LazyUpdate.DEFER}
+    assert chosen and not set(chosen) & {LazyUpdate.NONE, LazyUpdate.DEFER}
 
 
 def test_a_large_shuffle_is_a_permutation_that_mixes_a_sorted_file():

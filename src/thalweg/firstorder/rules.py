@@ -19,12 +19,19 @@ Values = Any  # a float in a kernel, an array elsewhere
 Step = tuple[Values, Values, Values]
 
 
+def bias_correction(beta: float, t: int) -> float:
+    """1 / (1 − βᵗ⁺¹), which makes up for a running mean's start at zero. Kernels have a faster form."""
+    return 1 / (1 - beta ** (t + 1.0))
+
+
 @dataclass(frozen=True)
 class Rule:
     """Subclass this and write `step` to make a rule of your own."""
 
     adaptive: ClassVar[bool] = False
     """Whether the rule divides by the gradient's size, so that its rate is a distance."""
+    has_velocity: ClassVar[bool] = False
+    """Whether `step` changes `velocity`. Kernels store only what a built-in rule changes."""
     allows_lazy_updates: ClassVar[bool] = False
     """Whether a step with no gradient is a fixed linear map, so that many can be caught up at once."""
 
@@ -100,6 +107,7 @@ class Momentum(Rule):
     """
 
     gamma: float = 0.9
+    has_velocity = True
     allows_lazy_updates = True
 
     def step(self, gradient: Values, velocity: Values, squares: Values, rate: float, t: int) -> Step:
@@ -170,17 +178,18 @@ class Adam(Rule):
     beta2: float = 0.999
     epsilon: float = 1e-8
     adaptive = True
+    has_velocity = True
 
     def step(self, gradient: Values, velocity: Values, squares: Values, rate: float, t: int) -> Step:
         velocity = self.beta1 * velocity + (1 - self.beta1) * gradient
         squares = self.beta2 * squares + (1 - self.beta2) * gradient * gradient
-        corrected_squares = squares * (1 / (1 - self.beta2 ** (t + 1.0)))
+        corrected_squares = squares * bias_correction(self.beta2, t)
         denominator = np.sqrt(corrected_squares + (squares == 0)) + self.epsilon
-        corrected_rate = rate / (1 - self.beta1 ** (t + 1.0))
+        corrected_rate = rate * bias_correction(self.beta1, t)
         return -corrected_rate * velocity / denominator, velocity, squares
 
     def gain(self, squares: Values, rate: float, t: int) -> Values:
-        corrected_squares = squares * (1 / (1 - self.beta2 ** (t + 1.0)))
+        corrected_squares = squares * bias_correction(self.beta2, t)
         denominator = np.sqrt(corrected_squares + (squares == 0)) + self.epsilon
         return rate * (squares > 0) / denominator
 

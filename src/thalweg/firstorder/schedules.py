@@ -29,6 +29,8 @@ SCHEDULES: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
 
 def schedule_factors(schedule: str | Callable[[int], float], t: int, count: int, total: int) -> np.ndarray:
     """The factors for `count` steps from step `t` on, by name or from a user's own `schedule(t)`."""
+    if schedule == "constant":
+        return np.ones(count)
     if isinstance(schedule, str):
         return SCHEDULES[schedule](np.arange(t, t + count), total)
     values = [schedule(step) for step in range(t, t + count)]

@@ -88,7 +88,8 @@ class StepSizeController:
     def rates(self, t: int, count: int) -> np.ndarray:
         """The rates of `count` steps from step `t` on."""
         total = self.total_steps
-        rates = self.rate * schedule_factors(self.schedule, t, count, total)
+        rates = schedule_factors(self.schedule, t, count, total)
+        rates *= self.rate
         if self._cools_down and t + count > (1 - COOLDOWN_SHARE) * total:
             steps_left = total - np.arange(t, t + count)
             rates *= np.clip(steps_left / (COOLDOWN_SHARE * total), 0, 1)

@@ -8,6 +8,7 @@ import numpy as np
 from thalweg.core.history import History
 from thalweg.core.run import Ending, Verdict
 from thalweg.firstorder.problem import Epochs, OptimizerState
+from thalweg.firstorder.solver import CHEAP_BURST
 from thalweg.glm.hessian import largest_eigenvalue, largest_row_curvature
 from thalweg.glm.objective import Iterate, LinearObjective
 from thalweg.glm.options import Options
@@ -19,6 +20,7 @@ from thalweg.glm.solver import Incumbent, LinearSolver
 from thalweg.kernels.storage import NOTHING
 
 BURST_WORK = CALL_WORK / 5  # between two looks at the progress
+TINY_PASS = 1e5  # of work: so little that a solve and a diagnosis take a few milliseconds
 BUDGET_WORK = 3e8  # the default budget is about a second's work
 LEAST_EPOCHS, MOST_EPOCHS = 1000, 100_000  # that this may come to
 DEFAULT_BATCH = 64  # rows: enough to spread a step's cost over the columns
@@ -52,7 +54,12 @@ class LinearProblem:
             watched=settings.tol != 0 or settings.callback is not None,
         )
         self._small = self._sgd.small
+        # A diagnosis costs tens of epochs, so a few on anything but a tiny problem go without.
+        asked = settings.max_iter or MOST_EPOCHS
+        self._is_brief = asked < CHEAP_BURST and self._sgd.pass_work > TINY_PASS
         self.max_burst_epochs = max(1, int(BURST_WORK / self._sgd.pass_work))
+        if self._is_brief:
+            self.max_burst_epochs = min(self.max_burst_epochs, asked)
         self.budget = min(max(int(BUDGET_WORK / self._sgd.pass_work), LEAST_EPOCHS), MOST_EPOCHS)
         self._tol = settings.tol or objective.family.tolerance
         self._last: Iterate | None = None
@@ -156,8 +163,8 @@ class LinearProblem:
         return self._last
 
     def _is_worth_solving(self, theta: np.ndarray) -> bool:
-        """With `tol=0`, a large run pays for a verdict only if its gradient says that it may be near."""
-        if self._is_chunk or self._small or self._options.descent.tol != 0:
+        """With `tol=0`, a large or brief run pays for a verdict only if its gradient says that it is near."""
+        if self._is_chunk or (self._small and not self._is_brief) or self._options.descent.tol != 0:
             return not self._is_chunk
         objective, point = self._objective, self._at(theta)
         gradient = point.gradient

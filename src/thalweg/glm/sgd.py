@@ -1,37 +1,29 @@
-"""A named rule's epochs on a linear model: this plans the calls of `kernels/sgd.py`."""
+"""A named rule's epochs on a linear model: this cuts them into calls of `steps.py`, and records them."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from thalweg.blocks.memory import InMemory
-from thalweg.blocks.rows import Block, Coded, Csr, stored
+from thalweg.blocks.rows import Block
 from thalweg.core.history import EVERY_UPDATE_WORK, History
 from thalweg.firstorder.problem import Epochs, OptimizerState
-from thalweg.firstorder.rules import Plain, Rule
 from thalweg.glm.objective import LinearObjective
 from thalweg.glm.parameters import from_rule_vector, to_rule_vector
 from thalweg.glm.shuffling import row_order
+from thalweg.glm.steps import LEAST_DEFERRED_WIDTH, SAME_TO_ROUNDING, Stepper, column_terms
 from thalweg.kernels.rules import compiled_rule
-from thalweg.kernels.sgd import ColumnTerms, LazyUpdate, StepArrays, StepPlan, take_steps
-from thalweg.kernels.storage import NOTHING, frozen, readable, tiles
+from thalweg.kernels.sgd import LazyUpdate
+from thalweg.kernels.storage import readable, tiles
 
 # Work is counted in stored entries that a step visits.
 CALL_WORK = 5e7  # about a tenth of a second, after which a kernel returns to hear Ctrl-C
 ROW_WORK = 20  # a row's loss and bookkeeping
 COLUMN_WORK = 20  # a call sets up and flushes every parameter, so it does at least this much work for each
 SMALL_PASS = 1e6  # below this, Python's overhead counts, and one call takes many passes
-LONG_PASS = 1e7  # from here on, a second pass only to evaluate the loss is worth avoiding
 SHORT_ROW = 32  # columns: on fewer, the vectorised pass finds the loss sooner than the steps can sum it
-ENTRIES_AHEAD = 400  # about as many as are stepped while memory answers a prefetch
-LEAST_ROWS_AHEAD, MOST_ROWS_AHEAD = 2, 16  # that this may come to
-LAZY_COST = 4  # a lazy update of a column, against a vectorised step of it
-LEAST_DEFERRED_WIDTH = 1000  # with fewer columns, stepping all of them is cheap, and exact
-SAME_TO_ROUNDING = 1e-14  # relatively
-MOST_SHRINKAGE = 0.5  # of rate·ridge, so that the multiplier 1 − rate·ridge stays well above 0
 
 
 class Sgd:
@@ -49,7 +41,7 @@ class Sgd:
         self.pass_work = (blocks.stored + blocks.width + ROW_WORK * blocks.rows) * objective.outputs
         self.small = self.pass_work < SMALL_PASS
         short = blocks.stored == blocks.rows * blocks.width < SHORT_ROW * blocks.rows and not blocks.costly
-        self._sums_losses = not (watched or short or self.pass_work < LONG_PASS)
+        self._sums_losses = not (watched or short or self.small)
         self._detail = EVERY_UPDATE_WORK
         self._clock = np.zeros(blocks.width)
         self._block = (
@@ -81,7 +73,8 @@ class Sgd:
                 order = np.tile(rows, (passes, 1))
                 if epochs.shuffler is not None and steps > 1:
                     epochs.shuffler.permuted(order, axis=1, out=order)
-                path, _ = self._steps(optimizer, epochs, self._block, order, every)
+                rates = epochs.rates(optimizer.t, passes * steps)
+                path, _ = self._stepper_in_memory.steps(optimizer, order, epochs.batch, rates, every)
                 taken = optimizer.t - every * np.arange(len(path))[::-1]
                 yield History(taken, self._objective.losses(self.as_matrix(path)), path)
 
@@ -93,8 +86,9 @@ class Sgd:
             for block in [self._block] if self._block else objective.blocks.visit(epochs.shuffler):
                 order = row_order(block, epochs.shuffler)
                 per_row = self.pass_work / objective.blocks.rows
+                stepper = self._stepper_in_memory if self._block else self._stepper(block)
                 if (
-                    self._lazy_update(optimizer.rule, epochs, block, epochs.rates(optimizer.t, 2))
+                    stepper.lazy_update(optimizer.rule, epochs.batch, epochs.rates(optimizer.t, 2))
                     is LazyUpdate.NONE
                 ):
                     per_row += optimizer.theta.size / epochs.batch
@@ -102,9 +96,9 @@ class Sgd:
                     1, int(max(CALL_WORK, COLUMN_WORK * optimizer.theta.size) / per_row / epochs.batch)
                 )
                 for first in range(0, len(order), count):
-                    loss_sum += self._steps(optimizer, epochs, block, order[None, first : first + count], 0)[
-                        1
-                    ]
+                    rows = order[first : first + count]
+                    rates = epochs.rates(optimizer.t, -(-len(rows) // epochs.batch))
+                    loss_sum += stepper.steps(optimizer, rows, epochs.batch, rates)[1]
             theta = self.as_matrix(optimizer.theta)
             if self._sums_losses:
                 loss = loss_sum * self._mean_weight / objective.weight + float(objective.penalty.value(theta))
@@ -167,90 +161,16 @@ class Sgd:
                 picked = order[first : first + epochs.batch]
                 yield objective.on(block.part(picked), self._mean_weight * len(picked))
 
-    def _steps(
-        self, optimizer: OptimizerState, epochs: Epochs, block: Block, order: np.ndarray, every: int
-    ) -> tuple[np.ndarray, float]:
-        """One kernel call over `order`, which is passes by rows. `every` of 0 records the last step alone."""
-        objective, (passes, rows) = self._objective, order.shape
-        count = passes * -(-rows // epochs.batch)
-        rates = frozen(epochs.rates(optimizer.t, count))
-        lazy = self._lazy_update(optimizer.rule, epochs, block, rates)
-        columns, common_ridge = self._columns(block), 0.0
-        if lazy in (LazyUpdate.RESCALE, LazyUpdate.THRESHOLD) and columns.ridge.size:
-            columns, common_ridge = columns._replace(ridge=NOTHING), float(columns.ridge.max())
-        # An absent code reads as a zero in column 0, which must not take a second step.
-        once_each = lazy is LazyUpdate.RESCALE or (
-            isinstance(block.rows, Csr) and lazy in (LazyUpdate.THRESHOLD, LazyUpdate.MATRIX_POWER)
-        )
-        direct = (
-            epochs.batch == 1
-            and not columns.rest_columns.size
-            and (once_each or isinstance(block.rows, np.ndarray))
-        )
-        ahead = ENTRIES_AHEAD * len(block.target) // max(stored(block.rows), 1)
-        plan = StepPlan(
-            order=frozen(order.ravel()),
-            rates=rates,
-            t=optimizer.t,
-            batch=int(epochs.batch),
-            pass_rows=rows,
-            record_every=every or count,
-            per_weight=1 / self._mean_weight,
-            ahead=min(max(ahead, LEAST_ROWS_AHEAD), MOST_ROWS_AHEAD),
-            lazy=int(lazy),
-            common_ridge=common_ridge,
-            direct=direct,
-            sums_losses=self._sums_losses,
-        )
-        width, shape = objective.blocks.width, (objective.outputs, objective.blocks.width + 1)
-        theta, velocity, squares = (
-            each.reshape(shape) for each in (optimizer.theta, optimizer.velocity, optimizer.squares)
-        )
-        seen, touched = np.full(width, -1), np.empty(width + 1, np.uint64)
-        z, curvature = np.empty((2, objective.outputs))
-        state = StepArrays(
-            theta, velocity, squares, np.zeros(shape), self._clock, seen, touched, z, curvature
-        )
-        path = np.empty((count // plan.record_every, *shape))
-        (tile,) = tiles(block._replace(rows=readable(block.rows)))
-        common = direct and objective.outputs == 1 and lazy <= LazyUpdate.RESCALE and not columns.l1.size
-        rule, general = compiled_rule(optimizer.rule), None if common else True
-        loss_sum = take_steps(tile, objective.code, rule, plan, columns, state, path, general)
-        optimizer.t += count
-        return path.reshape(len(path), -1), loss_sum
-
-    def _columns(self, block: Block) -> Any:
-        """The scaling and the penalty as the kernel takes them. Dense columns are centred in `shift`."""
-        scaling, (ridge, l1), rows = self._objective.scaling, self._objective.penalty, block.rows
-        shift = scaling.shift
-        if not isinstance(rows, Csr) and scaling.rest.size:
-            shift = scaling.centre.copy()
-            shift[rows.numbers.shape[1] if isinstance(rows, Coded) else len(shift) :] = 0
-        rest = (scaling.centre - shift if shift.size else scaling.centre) * (scaling.factor[:-1] > 0)
-        unscaled = not rest.any() and (scaling.factor[:-1] == 1).all()
-        arrays = shift, NOTHING if unscaled else scaling.factor, np.flatnonzero(rest), rest, ridge, l1
-        return ColumnTerms._make((*map(frozen, arrays), self._objective.intercept))
-
-    def _lazy_update(self, rule: Rule, epochs: Epochs, block: Block, rates: np.ndarray) -> LazyUpdate:
-        """The cheapest lazy update that is exact for this rule and penalty, or `DEFER` where allowed."""
+    def _stepper(self, block: Block) -> Stepper:
         objective = self._objective
-        ridge, l1 = objective.penalty
-        mostly_touched = LAZY_COST * epochs.batch * stored(block.rows) > objective.blocks.width * len(
-            block.target
+        (tile,) = tiles(block._replace(rows=readable(block.rows)))
+        columns = column_terms(block.rows, objective.scaling, objective.penalty)
+        may_defer = not self._exact and objective.blocks.width >= LEAST_DEFERRED_WIDTH
+        return Stepper(
+            tile, objective.code, columns, self._clock, self._mean_weight, may_defer, self._sums_losses
         )
-        if isinstance(rule, Plain) and not (mostly_touched and (l1.size or epochs.batch > 1)):
-            live = ridge[:-1][objective.scaling.factor[:-1] > 0] if ridge.size else ridge
-            if not live.size or (
-                np.ptp(live) <= SAME_TO_ROUNDING * live[0] and live[0] * rates.max() < MOST_SHRINKAGE
-            ):
-                return LazyUpdate.THRESHOLD if l1.size else LazyUpdate.RESCALE
-        if mostly_touched:
-            return LazyUpdate.NONE
-        if rule.allows_lazy_updates and objective.penalty.absent:
-            rests = rule.step(0.0, 1.0, 1.0, 1.0, 0) == (0, 1, 1)  # no gradient, no move and no decay
-            return LazyUpdate.RESCALE if rests else LazyUpdate.MATRIX_POWER
-        exact = self._exact or objective.blocks.width < LEAST_DEFERRED_WIDTH
-        linear = rule.allows_lazy_updates and not rule.adaptive and not l1.size and rates.min() == rates.max()
-        if linear and (exact or not isinstance(rule, Plain)):
-            return LazyUpdate.MATRIX_POWER
-        return LazyUpdate.NONE if exact else LazyUpdate.DEFER
+
+    @cached_property
+    def _stepper_in_memory(self) -> Stepper:
+        assert self._block is not None
+        return self._stepper(self._block)

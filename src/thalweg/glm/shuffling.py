@@ -3,6 +3,7 @@
 import numpy as np
 
 from thalweg.blocks.rows import Block, stored
+from thalweg.kernels.shuffle import shuffle
 
 STRATA = 32  # parts of the file that consecutive steps are drawn from
 RUN_BYTES = 2048  # about what the processor's prefetcher brings along with one row
@@ -27,7 +28,9 @@ def shuffled(rows: int, row_bytes: int, shuffler: np.random.Generator) -> np.nda
     """
     run = min(MOST_RUN_ROWS, RUN_BYTES // max(row_bytes, 1))
     if run < 2 or rows * row_bytes < CACHED_BYTES:
-        return shuffler.permutation(rows)
+        order = np.arange(rows)
+        shuffle(order, shuffler.bit_generator.random_raw() >> 1)
+        return order
     runs, spare = rows // run // STRATA, rows % (run * STRATA)
     starts = shuffler.permuted(np.arange(STRATA * runs).reshape(STRATA, runs), axis=1)
     skipped = int(shuffler.integers(spare + 1))

@@ -6,10 +6,12 @@ from functools import wraps
 from typing import Any
 
 from numba.core import types
-from numba.extending import overload_method
+from numba.extending import overload, overload_attribute, overload_method, register_jitable
 
-from thalweg.firstorder.rules import RULES, Rule
+from thalweg.firstorder.rules import RULES, Rule, bias_correction
+from thalweg.kernels import elementary  # noqa: F401 (compiles exp and log)
 from thalweg.kernels.compiler import INLINED
+from thalweg.kernels.losses import exp, log
 
 # Numba caches a kernel per named tuple type, provided that it can find the type again by its name here.
 _TUPLE_TYPES: dict[type[Rule], Any] = {}
@@ -34,5 +36,26 @@ def _overload_rule_method(method: str) -> None:
     overload_method(types.BaseNamedTuple, method, strict=False, jit_options=INLINED)(find)
 
 
+def _overload_rule_constant(name: str) -> None:
+    @overload_attribute(types.BaseNamedTuple, name, jit_options=INLINED)
+    def find(self):  # type: ignore[no-untyped-def]  # Numba wants the same signature as the lambda's
+        value = getattr(_RULE_OF.get(self.instance_class), name, None)
+        return None if value is None else lambda self: value
+
+
+for _constant in ("adaptive", "has_velocity"):
+    _overload_rule_constant(_constant)
 for _method in ("step", "gain", "lookahead"):
     _overload_rule_method(_method)
+
+
+@register_jitable(**INLINED | {"fastmath": False})
+def reciprocal(x: float) -> float:
+    """1 / x. Under `fastmath` the compiler would turn each product with it back into a division."""
+    return 1 / x
+
+
+@overload(bias_correction, strict=False, jit_options=INLINED)
+def _bias_correction(beta: Any, t: Any) -> Any:
+    """The C library's `pow` would take longer than the rest of a step on a short row."""
+    return lambda beta, t: reciprocal(1 - exp((t + 1.0) * log(beta)))
