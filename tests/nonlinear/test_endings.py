@@ -1,6 +1,7 @@
 """A function's ending is data: its cause can be asked for, and its settings are spelt by the caller."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -37,3 +38,16 @@ def test_undetermined_parameters_are_part_of_the_ending():
     t = np.arange(1.0, 9.0)
     run = tw.minimize("y ~ a*b*t", {"a": 1, "b": 1}, data={"t": t, "y": 3 * t + np.cos(t)})
     assert run.ending.names == ("a", "b")
+
+
+@pytest.mark.parametrize(("start", "steps"), [((-1.5, 2), 50), ((-1.5, 2), 5000), ((-1.2, 1), 1000)])
+def test_the_steps_still_needed_are_of_the_right_size_in_a_curved_valley(start, steps):
+    descend = {"x0": dict(zip("xy", start, strict=True)), "method": "gd", "learning_rate": 1e-3}
+    needed = tw.minimize("(1-x)^2 + 100*(y-x^2)^2", **descend).nit - steps
+    message = tw.minimize("(1-x)^2 + 100*(y-x^2)^2", **descend, max_iter=steps).message
+    assert needed / 10 < int(re.search(r"about ([\d,]+) more", message)[1].replace(",", "")) < needed * 10
+
+
+def test_no_count_is_given_on_a_flat_bottom():
+    run = tw.minimize("x^4", {"x": 1}, method="gd", learning_rate=0.05, max_iter=5000)
+    assert run.verdict == "too_slow" and "more slowly the longer it runs" in run.message

@@ -1,6 +1,7 @@
 """Why a named rule didn't converge, and which settings would. `core/wording/rules.py` has the words."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -30,9 +31,9 @@ MAX_BUDGET_MULTIPLE = 100  # times the default budget; beyond it, another method
 # Extrapolating the epochs that are needed.
 BLIND_MULTIPLE = 10.0  # times the epochs done, where there is no trend to go by
 TARGET_GAP = 1e-14  # of the gap at the start: about full precision
-FLAT_BOTTOM_DEPTH = 1e10  # on a flat bottom the gap must fall this much further before θ is as precise
-SAME_POWER = (0.9, 1.1)  # the ratios of two measured exponents that count as one power law
-MAX_LOG_MULTIPLE, MAX_EPOCHS = 30.0, 1e18  # these keep a hopeless estimate finite
+POWER_DOUBLINGS = 3  # of the epochs, over which a power law must hold
+SAME_POWER = 1.2  # measured exponents within this ratio count as one power law
+MAX_EPOCHS = 1e18  # stands for a number that can't be told
 
 
 def diverged(controller: StepSizeController, monitor: RunMonitor, loss: float) -> Ending:
@@ -55,11 +56,10 @@ def without_max_iter(ending: Ending) -> Ending:
     return wording.WithoutMaxIter(ending.verdict, ending)
 
 
-def ran_as_asked(problem: FirstOrderProblem, monitor: RunMonitor) -> Ending:
-    """The ending that the recorded losses alone support, where a closer look would cost epochs."""
-    earlier, last = monitor.window_ends[-2:]
-    verdict = Verdict.TOO_SLOW if last.loss <= earlier.loss else Verdict.OSCILLATING
-    return wording.RanAsAsked(verdict, _iterations(last.epochs, problem), earlier.loss, last.loss)
+def ran_as_asked(epochs: int, has_rows: bool, earlier_loss: float, loss: float) -> Ending:
+    """The ending that two losses alone support, where a closer look would cost epochs."""
+    verdict = Verdict.TOO_SLOW if loss <= earlier_loss else Verdict.OSCILLATING
+    return wording.RanAsAsked(verdict, wording.Iterations(epochs, has_rows), earlier_loss, loss)
 
 
 def unconverged(
@@ -122,9 +122,8 @@ def _too_slow(
         if (minimum := problem.minimum_ahead(monitor.best)) is not monitor.best:
             limit = min(limit, controller.limit_at(minimum).rate)
     cause = _cause_of_slowness(controller, limit, done, more)
-    return wording.TooSlow(
-        _iterations(done, problem), loss, optimal_loss, _iterations(two_digits(more), problem), cause
-    )
+    needed = _iterations(two_digits(more), problem) if more < MAX_EPOCHS else None
+    return wording.TooSlow(_iterations(done, problem), loss, optimal_loss, needed, cause)
 
 
 def _cause_of_slowness(
@@ -157,8 +156,8 @@ def _cause_of_slowness(
 def _epochs_needed(monitor: RunMonitor, optimal_loss: float | None, noisy: bool) -> float:
     """The epochs to full precision, if the gap f − f* goes on shrinking as it did in the run's second half.
 
-    The usual model is linear convergence, gap ∝ exp(−decay·k) after k epochs. On a flat bottom, as of x⁴,
-    convergence is sublinear, gap ∝ k^−power. That shows as the same power in the run's second quarter.
+    That is linear convergence, gap ∝ exp(−decay·k) after k epochs. A run that keeps slowing down has no
+    pace to go by, and gets `MAX_EPOCHS`.
     """
     last = monitor.window_ends[-1]
     half = monitor.last_end_by(last.epochs / 2)
@@ -168,15 +167,28 @@ def _epochs_needed(monitor: RunMonitor, optimal_loss: float | None, noisy: bool)
     target_gap = TARGET_GAP * (max(monitor.start_loss, half.loss) - optimal_loss)
     decay = math.log1p((half.loss - last.loss) / gap) / (last.epochs - half.epochs)
 
-    quarter = monitor.last_end_by(half.epochs / 2)
-    if not noisy and quarter.epochs and quarter.loss > half.loss:
-        power = decay * (last.epochs - half.epochs) / math.log(last.epochs / half.epochs)
-        earlier_fall = math.log((quarter.loss - optimal_loss) / (half.loss - optimal_loss))
-        earlier_power = earlier_fall / math.log(half.epochs / quarter.epochs)
-        if SAME_POWER[0] < earlier_power / power < SAME_POWER[1]:
-            log_multiple = math.log(FLAT_BOTTOM_DEPTH * gap / target_gap) / power
-            return last.epochs * math.exp(min(MAX_LOG_MULTIPLE, max(1.0, log_multiple)))
+    if not noisy and _follows_power_law(monitor, optimal_loss):
+        return MAX_EPOCHS
     return min(MAX_EPOCHS, max(1.0, math.log(gap / target_gap) / decay))
+
+
+def _follows_power_law(monitor: RunMonitor, optimal_loss: float) -> bool:
+    """Whether gap ∝ k^−power, as on a flat bottom, has held while the epochs doubled several times.
+
+    Two measurements alone agree by chance whenever a run passes from a fast phase to a slow one. On the
+    bottom of |x|ᵖ the power is p / (p − 2), so one below 1 is a plateau on the way, and no law.
+    """
+    ends = [monitor.window_ends[-1]]
+    for _ in range(POWER_DOUBLINGS):
+        ends.append(monitor.last_end_by(ends[-1].epochs / 2))
+    if not ends[-1].epochs or min(end.loss for end in ends) <= optimal_loss:
+        return False
+    powers = [
+        math.log((early.loss - optimal_loss) / (late.loss - optimal_loss))
+        / math.log(late.epochs / early.epochs)
+        for late, early in pairwise(ends)
+    ]
+    return min(powers) > 1 and max(powers) < SAME_POWER * min(powers)
 
 
 def _rate_near_limit(controller: StepSizeController, limit: StabilityLimit) -> wording.RateNearLimit:

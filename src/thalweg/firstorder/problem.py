@@ -31,6 +31,9 @@ class OptimizerState:
     def at(cls, rule: Rule, theta: np.ndarray) -> "OptimizerState":
         return cls(rule, theta.astype(float), np.zeros(theta.shape), np.zeros(theta.shape))
 
+    def copy(self) -> "OptimizerState":
+        return OptimizerState(self.rule, self.theta.copy(), self.velocity.copy(), self.squares.copy(), self.t)
+
     def lookahead_point(self) -> np.ndarray:
         """Where the next gradient is to be taken."""
         lookahead = self.rule.lookahead()

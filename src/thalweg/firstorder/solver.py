@@ -261,7 +261,8 @@ class FirstOrderSolver:
             self.controller.adapt(self.monitor.window)
             return None
         if not self.diagnoses:
-            return diagnosis.ran_as_asked(self.problem, self.monitor)
+            earlier = self.monitor.window_ends[-2].loss
+            return diagnosis.ran_as_asked(self.epochs_done, bool(self.problem.rows), earlier, self.loss)
         return diagnosis.unconverged(self.controller, self.monitor, theta, at_rest)
 
     def _ending_of_blow_up(self, loss: float) -> Ending:

@@ -52,6 +52,11 @@ def safe_rate(rule: Rule, limit: float) -> float:
     return limit / max(2.0, rule.stability())
 
 
+def adaptive_rate(rule: Rule, distance: float) -> float:
+    """An adaptive rule's automatic rate, where a variable has about this far to move."""
+    return distance * STEP_SHARE_OF_DISTANCE if _forgets_old_gradients(rule) else distance
+
+
 class StepSizeController:
     """The learning rate at step t: η(t) = base_rate · factor · schedule(t).
 
@@ -103,8 +108,7 @@ class StepSizeController:
         if not self.automatic_rate or epochs_done < self._next_measurement:
             return
         if self.rule.adaptive:
-            share = STEP_SHARE_OF_DISTANCE if _forgets_old_gradients(self.rule) else 1.0
-            self.base_rate = self.problem.distance_estimate(theta) * share
+            self.base_rate = adaptive_rate(self.rule, self.problem.distance_estimate(theta))
             self._next_measurement = math.inf
             return
         limit = self.limit_at(theta).rate

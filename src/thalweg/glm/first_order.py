@@ -1,5 +1,6 @@
 """A linear model as a `FirstOrderProblem`, which the named rules descend."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 
@@ -52,6 +53,7 @@ class LinearProblem:
             mean_weight or objective.weight / self.rows,
             exact=settings.learning_rate != "auto",
             watched=settings.tol != 0 or settings.callback is not None,
+            detailed=settings.trace or not self._is_chunk,
         )
         self._small = self._sgd.small
         # A diagnosis costs tens of epochs, so a few on anything but a tiny problem go without.
@@ -106,14 +108,7 @@ class LinearProblem:
         )
 
     def distance_estimate(self, theta: np.ndarray) -> float:
-        objective = self._objective
-        to_null_model = np.abs(self._null_model[-1] - self._sgd.as_matrix(theta)[-1]).max()
-        # All of a row's columns move its prediction together, but the intercept may have far to go alone.
-        length = np.sqrt(1 + self._squares.sum()) if self._options.scale else 1.0
-        return max(
-            objective.typical_residual(self.loss(theta)) / length,
-            0 if objective.family.classifies else to_null_model,
-        )
+        return distance_to_go(self._objective, theta, self.loss(theta), self._options.scale)
 
     def run_epochs(self, optimizer: OptimizerState, epochs: Epochs) -> History:
         self.evaluations += epochs.passes
@@ -172,7 +167,9 @@ class LinearProblem:
             gradient = np.maximum(np.abs(gradient) - objective.penalty.l1[:, None], 0)
         loss_curvature = self._loss_curvature(theta)
         diagonal = (
-            loss_curvature * np.append(self._squares, 1) + objective.penalty.ridge.max(initial=0) + 1e-300
+            loss_curvature * np.append(_scaled_squares(objective), 1)
+            + objective.penalty.ridge.max(initial=0)
+            + 1e-300
         )[:, None]
         # Moving any one coefficient alone would gain at least this much.
         return bool((gradient**2 / diagonal).max() / 2 <= self._tol * point.loss)
@@ -185,20 +182,24 @@ class LinearProblem:
         return solver, *solver.solve()
 
     @cached_property
-    def _squares(self) -> np.ndarray:
-        return self._objective.mean_squares() * self._objective.scaling.factor[:-1] ** 2
-
-    @cached_property
-    def _null_model(self) -> np.ndarray:
-        return self._objective.null_model()
-
-    @cached_property
     def _gram_curvatures(self) -> tuple[float, float]:
         squared = replace(self._objective, loss="squared", outputs=1)
         return _curvatures(squared, np.zeros((len(squared.scaling.factor), 1)), 1)
 
     def _loss_curvature(self, theta: np.ndarray) -> float:
         return self._objective.typical_curvature(self.loss(theta) if self._objective.family.setting else 0.0)
+
+
+def distance_to_go(objective: LinearObjective, theta: np.ndarray, loss: float, scale: bool) -> float:
+    """About how far a variable has yet to move from the rule vector `theta`, where the loss is `loss`."""
+    # All of a row's columns move its prediction together, but the intercept may have far to go alone.
+    length = math.sqrt(1 + np.add.reduce(_scaled_squares(objective))) if scale else 1.0
+    alone = 0.0 if objective.family.classifies else abs(objective.null_model().item(-1) - theta.item(-1))
+    return max(objective.typical_residual(loss) / length, alone)
+
+
+def _scaled_squares(objective: LinearObjective) -> np.ndarray:
+    return objective.mean_squares() * objective.scaling.factor[:-1] ** 2
 
 
 def _curvatures(objective: LinearObjective, theta: np.ndarray, batch: int) -> tuple[float, float]:

@@ -42,11 +42,7 @@ def first_pass(
         )
     # Ties set the scales that the default penalty and the least norm refer to. Nothing else needs them.
     ties = ties or isinstance(options.alpha, str) or not options.alpha
-    share = min(
-        1,
-        PLOTTED_ROWS / blocks.rows,
-        max(PLOTTED_ENTRIES / max(blocks.stored, 1), LEAST_PLOTTED_ROWS / blocks.rows),
-    )
+    share = plotted_share(blocks)
     # Each thread would keep its own figures of every column, and merging those can cost more than the pass.
     few_entries = blocks.threads > 1 and blocks.stored < LEAST_SHARED_ENTRIES * blocks.width
     source = InMemory(blocks.block) if isinstance(blocks, InMemory) and few_entries else blocks
@@ -66,6 +62,15 @@ def first_pass(
             )
     _check_target(statistics, options)
     return statistics, join(plotted) if plotted else None
+
+
+def plotted_share(blocks: Blocks) -> float:
+    """The share of the rows that a Run keeps for its plots."""
+    return min(
+        1,
+        PLOTTED_ROWS / blocks.rows,
+        max(PLOTTED_ENTRIES / max(blocks.stored, 1), LEAST_PLOTTED_ROWS / blocks.rows),
+    )
 
 
 def _first_pass(

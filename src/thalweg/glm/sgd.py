@@ -13,10 +13,10 @@ from thalweg.firstorder.problem import Epochs, OptimizerState
 from thalweg.glm.objective import LinearObjective
 from thalweg.glm.parameters import from_rule_vector, to_rule_vector
 from thalweg.glm.shuffling import row_order
-from thalweg.glm.steps import LEAST_DEFERRED_WIDTH, SAME_TO_ROUNDING, Stepper, column_terms
+from thalweg.glm.steps import LEAST_DEFERRED_WIDTH, SAME_TO_ROUNDING, Stepper, column_terms, whole_tile
 from thalweg.kernels.rules import compiled_rule
 from thalweg.kernels.sgd import LazyUpdate
-from thalweg.kernels.storage import readable, tiles
+from thalweg.kernels.storage import readable
 
 # Work is counted in stored entries that a step visits.
 CALL_WORK = 5e7  # about a tenth of a second, after which a kernel returns to hear Ctrl-C
@@ -33,16 +33,19 @@ class Sgd:
     2009). θ is a rule vector, as `parameters.py` lays it out.
     """
 
-    def __init__(self, objective: LinearObjective, mean_weight: float, exact: bool, watched: bool) -> None:
+    def __init__(
+        self, objective: LinearObjective, mean_weight: float, exact: bool, watched: bool, detailed: bool
+    ) -> None:
         """`exact` rules out approximate lazy updates. `watched` asks for the exact loss after each epoch,
-        where a large problem would otherwise report the mean of its batches' losses."""
+        where a large problem would otherwise report the mean of its batches' losses. `detailed` has every
+        update recorded for as long as that is cheap."""
         self._objective, self._mean_weight, self._exact = objective, mean_weight, exact
         blocks = objective.blocks
         self.pass_work = (blocks.stored + blocks.width + ROW_WORK * blocks.rows) * objective.outputs
         self.small = self.pass_work < SMALL_PASS
         short = blocks.stored == blocks.rows * blocks.width < SHORT_ROW * blocks.rows and not blocks.costly
         self._sums_losses = not (watched or short or self.small)
-        self._detail = EVERY_UPDATE_WORK
+        self._detail = EVERY_UPDATE_WORK * detailed
         self._clock = np.zeros(blocks.width)
         self._block = (
             blocks.block._replace(rows=readable(blocks.block.rows)) if isinstance(blocks, InMemory) else None
@@ -162,8 +165,7 @@ class Sgd:
                 yield objective.on(block.part(picked), self._mean_weight * len(picked))
 
     def _stepper(self, block: Block) -> Stepper:
-        objective = self._objective
-        (tile,) = tiles(block._replace(rows=readable(block.rows)))
+        objective, tile = self._objective, whole_tile(block)
         columns = column_terms(block.rows, objective.scaling, objective.penalty)
         may_defer = not self._exact and objective.blocks.width >= LEAST_DEFERRED_WIDTH
         return Stepper(

@@ -15,7 +15,7 @@ from thalweg.kernels import sgd
 from thalweg.kernels.lanes import LANES
 from thalweg.kernels.rules import compiled_rule
 from thalweg.kernels.sgd import RADIX, ColumnTerms, LazyUpdate, StepArrays, StepPlan
-from thalweg.kernels.storage import NOTHING, aligned_zeros, frozen
+from thalweg.kernels.storage import NOTHING, aligned_zeros, frozen, readable
 from thalweg.kernels.terms import LossCode
 
 ENTRIES_AHEAD = 1000  # about as many as are stepped while memory answers a prefetch
@@ -26,7 +26,12 @@ SAME_TO_ROUNDING = 1e-14  # relatively
 MOST_SHRINKAGE = 0.5  # of rate·ridge, so that the multiplier 1 − rate·ridge stays well above 0
 LEAST_PADDED_STEPS = 1000  # fewer don't repay a copy of the state
 FADED = 1e-100  # a smaller factor counts as 0, since products with it could be subnormal, which is slow
-_NO_COLUMNS, _NO_MATRIX = frozen(np.empty(0, np.int64)), np.empty((0, 0))
+_NO_COLUMNS, _NO_MATRIX = frozen(np.empty(0, np.uint64)), np.empty((0, 0))
+
+
+def whole_tile(block: Block) -> Block:
+    """The block as a kernel takes it, in one piece, since a shuffle visits all of it."""
+    return Block(readable(block.rows), frozen(block.target), frozen(block.weight), frozen(block.offset))
 
 
 def column_terms(rows: Rows, scaling: Scaling, penalty: Penalty) -> ColumnTerms:
@@ -39,7 +44,7 @@ def column_terms(rows: Rows, scaling: Scaling, penalty: Penalty) -> ColumnTerms:
         if isinstance(rows, Coded):
             shift = frozen(centre * (np.arange(len(centre)) < rows.numbers.shape[1]))
         rest = frozen((centre - shift if shift.size else centre) * (factor[:-1] > 0))
-        rest_columns = frozen(np.flatnonzero(rest))
+        rest_columns = frozen(np.flatnonzero(rest).view(np.uint64))
     scaled = rest_columns.size or np.count_nonzero(factor[:-1] != 1)
     ridge, l1 = map(frozen, penalty)
     return ColumnTerms(
@@ -52,7 +57,7 @@ class Stepper:
     """The rows, loss and columns that a rule steps on."""
 
     tile: Block
-    """As `tiles` gives it."""
+    """As `whole_tile` gives it."""
     loss: LossCode
     columns: ColumnTerms
     clock: np.ndarray
@@ -78,10 +83,12 @@ class Stepper:
             idle_steps = aligned_zeros(RADIX + count // RADIX + 1, 4)
             sgd.tabulate_idle_steps(rule, self._common_ridge, rates[0], every or count, idle_steps)
             idle_steps[np.abs(idle_steps) < FADED] = 0
+        if lazy is not LazyUpdate.DEFER:
+            self.clock.fill(0)
         ahead = ENTRIES_AHEAD * len(tile.target) // max(stored(tile.rows), 1)
         plan = StepPlan(
-            order=frozen(order.ravel()),
-            rates=frozen(rates),
+            order=order.ravel(),
+            rates=rates,
             t=optimizer.t,
             batch=int(batch),
             pass_rows=order.shape[-1],
@@ -136,8 +143,8 @@ class Stepper:
         return float(live[0]) if np.ptp(live) <= SAME_TO_ROUNDING * live[0] else None
 
     def _is_by_rows(self, batch: int, lazy: LazyUpdate) -> bool:
-        """Whether a step is one row, whose entries name each column that moves once."""
-        if batch > 1 or self.columns.rest_columns.size:
+        """Whether a step is one row, whose entries and `rest_columns` are all that move, once each."""
+        if batch > 1:
             return False
         if isinstance(self.tile.rows, Coded):  # an absent code reads as a zero in column 0
             return lazy is LazyUpdate.RESCALE
@@ -154,16 +161,16 @@ class Stepper:
     ) -> float:
         rows = self.tile.rows
         is_sparse = isinstance(rows, Csr)
-        numbers = _NO_MATRIX if is_sparse else getattr(rows, "numbers", rows)
+        numbers: Any = _NO_MATRIX if is_sparse else getattr(rows, "numbers", rows)
         general = len(moving[0]) > 1 or columns.l1.size > 0 or (columns.shift.size > 0 and not numbers.size)
         scaled, ridged = columns.shift.size + columns.factor.size > 0, columns.ridge.size > 0
-        kernel = sgd.step_by_rows(
-            max(plan.lazy, LazyUpdate.RESCALE.value), scaled or general, ridged or general, general
-        )
+        lazy, centred = max(plan.lazy, LazyUpdate.RESCALE.value), columns.rest_columns.size > 0
+        kernel = sgd.step_by_rows(lazy, scaled or general, centred or general, ridged or general, general)
+        held = np.zeros(columns.rest.size)
         pads = not is_sparse and len(plan.rates) >= LEAST_PADDED_STEPS
         arrays = list(map(_padded, moving)) if pads else moving
         state = StepArrays._make((*arrays, *shared))
-        loss_sum = kernel(self.tile, self.loss, rule, plan, columns, state, path, numbers)
+        loss_sum = kernel(self.tile, self.loss, rule, plan, columns, state, path, numbers, held)
         for array, padded in zip(moving, arrays, strict=True) if pads else ():
             array[:, :-1], array[:, -1] = padded[:, : len(self.clock)], padded[:, -1]
         return float(loss_sum)

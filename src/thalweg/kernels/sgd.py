@@ -145,8 +145,8 @@ def step_by_batches(
         begin, end = end, min(end + plan.batch, pass_end)
         moment, touched = _moment(plan, lazy, step, multiplier, now), 0
         for j in columns.rest_columns:
-            _catch_up(rule, lazy, columns, state, outputs, uint64(j), moment)
-            touched = _touch(seen, listed, uint64(j), step, touched)
+            _catch_up(rule, lazy, columns, state, outputs, j, moment)
+            touched = _touch(seen, listed, j, step, touched)
         for n in range(begin, end):
             i, coming = _row_and_coming(block, plan, n)
             first, last = span(rows, i)
@@ -164,9 +164,7 @@ def step_by_batches(
                     start += uint64(PREFETCH_ENTRIES)
                 z = sums[0] + sums[1]
                 for j in columns.rest_columns:
-                    z -= (
-                        columns.rest[j] * columns.factor[j] * _lookahead_value(rule, state, output, uint64(j))
-                    )
+                    z -= columns.rest[j] * columns.factor[j] * _lookahead_value(rule, state, output, j)
                 state.z[output] = (
                     multiplier * z + _lookahead_value(rule, state, output, width) + offset_of(block, i)
                 )
@@ -199,23 +197,32 @@ def step_by_batches(
 
 
 @cache
-def step_by_rows(lazy: int, scaled: bool, ridged: bool, general: bool) -> Any:
-    """A kernel like `step_by_batches`, for steps of one row whose entries are all the columns that move.
+def step_by_rows(lazy: int, scaled: bool, centred: bool, ridged: bool, general: bool) -> Any:
+    """A kernel like `step_by_batches` for steps of one row, which needs no gradient to be stored.
 
-    It also takes `numbers`, the array of the rows' `leading` columns, which it steps in lanes. Testing for
-    each option at each entry would double the time, so they are constants: whether the columns may be
-    `scaled` or `ridged`, and in `general` have L1, several outputs, or a shift though they are sparse.
+    It also takes `numbers`, the array of the rows' `leading` columns, which it steps in lanes, and zeros in
+    which the entries of `rest_columns` are `held` until their step. Testing for each option at each entry
+    would double the time, so they are constants: whether the columns may be `scaled`, `centred` by `rest`
+    or `ridged`, and in `general` have L1, several outputs, or a shift though they are sparse.
     """
 
     def steps(
-        block: Any, loss: Any, rule: Any, plan: Any, given: Any, state: Any, path: Any, numbers: Any
+        block: Any,
+        loss: Any,
+        rule: Any,
+        plan: Any,
+        given: Any,
+        state: Any,
+        path: Any,
+        numbers: Any,
+        held: Any,
     ) -> float:
         rows, constant = block.rows, uint64(state.theta.shape[1] - 1)
         outputs = uint64(state.theta.shape[0] if general else 1)
         columns = ColumnTerms(
             given.shift if general or (scaled and leading(rows)) else given.shift[:0],
             given.factor if scaled else given.factor[:0],
-            given.rest_columns,
+            given.rest_columns if centred else given.rest_columns[:0],
             given.rest,
             given.ridge if ridged else given.ridge[:0],
             given.l1 if general else given.l1[:0],
@@ -238,6 +245,9 @@ def step_by_rows(lazy: int, scaled: bool, ridged: bool, general: bool) -> Any:
                         _catch_up(rule, lazy, columns, state, outputs, j, moment)
                     z, other = other, z + value * _lookahead_value(rule, state, output, j)
                     k = _after(k, one)
+                for j in columns.rest_columns:
+                    _catch_up(rule, lazy, columns, state, outputs, j, moment)
+                    z -= columns.rest[j] * columns.factor[j] * _lookahead_value(rule, state, output, j)
                 if dense:
                     js, values = _scaled_lanes(numbers, i, whole, dense - whole, columns)
                     even, odd, k = values * _lookahead_value(rule, state, output, js), zeros(), uint64(0)
@@ -247,9 +257,8 @@ def step_by_rows(lazy: int, scaled: bool, ridged: bool, general: bool) -> Any:
                         even, odd = odd, even + values * _lookahead_value(rule, state, output, js)
                         k = _after(k, lanes)
                     prefetch(numbers, coming * dense + whole)
-                    prefetch(
-                        numbers, coming * dense + whole + lanes - one
-                    )  # a load waits for its idle lanes too
+                    # A load waits for its idle lanes too.
+                    prefetch(numbers, coming * dense + whole + lanes - one)
                     z += lane_sum(even + odd)
                 intercept = _lookahead_value(rule, state, output, constant)
                 state.z[output] = multiplier * (z + other) + intercept + offset_of(block, i)
@@ -269,9 +278,16 @@ def step_by_rows(lazy: int, scaled: bool, ridged: bool, general: bool) -> Any:
                 k = max(first, dense)
                 while k < last:
                     j, value = _scaled_entry(rows, i, k, columns)
+                    if columns.rest_columns.size and columns.rest[j]:
+                        held[j] += value
+                    else:
+                        due = _due(rule, lazy, columns, state, outputs, output, j, moment)
+                        _move(rule, columns, state, output, j, slope * value, due, moment)
+                    k = _after(k, one)
+                for j in columns.rest_columns:
+                    value, held[j] = held[j] - columns.rest[j] * columns.factor[j], 0.0
                     due = _due(rule, lazy, columns, state, outputs, output, j, moment)
                     _move(rule, columns, state, output, j, slope * value, due, moment)
-                    k = _after(k, one)
                 if columns.intercept:
                     _step(rule, state, output, constant, state.z[output] * weight, moment)
             multiplier, now, recorded = _end_step(
@@ -279,7 +295,9 @@ def step_by_rows(lazy: int, scaled: bool, ridged: bool, general: bool) -> Any:
             )
         return loss_sum
 
-    steps.__qualname__ = f"step_by_rows_{lazy}{scaled:d}{ridged:d}{general:d}"  # which names its cache
+    steps.__qualname__ = (
+        f"step_by_rows_{lazy}{scaled:d}{centred:d}{ridged:d}{general:d}"  # which names its cache
+    )
     return kernel(steps)
 
 

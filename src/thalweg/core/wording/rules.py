@@ -194,7 +194,8 @@ class TooSlow(Ending):
     done: Iterations
     loss: float
     optimal_loss: float | None
-    more_needed: Iterations
+    more_needed: Iterations | None
+    """None where the run has no steady pace to go by."""
     cause: Advice
     verdict = Verdict.TOO_SLOW
 
@@ -205,9 +206,12 @@ class TooSlow(Ending):
         gap = ""
         if self.optimal_loss is not None and self.loss > self.optimal_loss:
             gap = f", which is {self.loss - self.optimal_loss:.2g} above the minimum"
+        pace = "It gains more slowly the longer it runs"
+        if self.more_needed is not None:
+            pace = f"At this pace it needs about {self.more_needed.counted('more ')}"
         return (
             f"too_slow: after {self.done.counted()} the loss is {self.loss:.7g}{gap}. "
-            f"At this pace it needs about {self.more_needed.counted('more ')}. {self.cause.words(spell)}"
+            f"{pace}. {self.cause.words(spell)}"
         )
 
 

@@ -1,0 +1,219 @@
+"""What `partial_fit` knows of a stream so far, and how that makes a chunk ready for its pass."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from thalweg.blocks.memory import InMemory
+from thalweg.blocks.rows import Block, Csr
+from thalweg.blocks.source import sample_of
+from thalweg.firstorder.problem import OptimizerState
+from thalweg.firstorder.rules import AdaGrad
+from thalweg.glm import formulation
+from thalweg.glm.fit import LinearFit, Start, starting_coefficients
+from thalweg.glm.huber import with_delta
+from thalweg.glm.labels import outputs_for
+from thalweg.glm.objective import LinearObjective
+from thalweg.glm.options import Options
+from thalweg.glm.parameters import to_rule_vector
+from thalweg.glm.penalty import Penalty
+from thalweg.glm.scaling import Scaling, for_rules
+from thalweg.glm.statistics import Statistics
+from thalweg.kernels.ranges import is_within
+from thalweg.kernels.storage import NOTHING, tiles
+
+DEFAULT_RULE = AdaGrad()
+TOLERATED_WIDENING = 1.2  # a column's scale may grow this much by chance, before its coefficient is shrunk
+RANGE_SLACK = (TOLERATED_WIDENING - 1) / 2  # likewise its range, at either end
+SCALING_REFRESH = 1.1  # a chunk within the ranges is measured only once the rows have grown by this factor
+PENALTY_REFRESH = 1.5  # the penalty's units matter less, and cost a look at every column
+_BY_COLUMN = ("filled", "nonzero_mean", "nonzero_squares", "low", "high", "at_low", "at_high")
+
+
+class MeasuredPenalty(NamedTuple):
+    """The penalty as it was after so many `rows`, at this `alpha`."""
+
+    penalty: Penalty
+    alpha: float
+    rows: int
+
+    def at(self, alpha: float) -> Penalty:
+        if alpha == self.alpha:
+            return self.penalty
+        return Penalty._make(each * (alpha / self.alpha) if each.size else each for each in self.penalty)
+
+
+@dataclass
+class PassState:
+    """What `partial_fit_linear` carries from one chunk to the next. It holds no rows."""
+
+    options: Options
+    rows: int
+    weight: float
+    statistics: Statistics
+    """Of the chunks that were measured."""
+    scaling: Scaling
+    scaled_rows: int
+    """The rows so far when `scaling` was made, or 0 if only its centres and factors still hold."""
+    penalty: MeasuredPenalty
+    loss_parameter: float
+    optimizer: OptimizerState
+    clock: np.ndarray
+    """The step at which each column's penalty was last charged, where that is deferred."""
+    shuffler: np.random.Generator
+    fit: LinearFit | None = None
+
+    def keeps_penalty(self, options: Options, more_rows: int) -> bool:
+        is_recent = self.rows + more_rows < PENALTY_REFRESH * self.penalty.rows
+        return is_recent and (options is self.options or options == self.options)
+
+    def covers(self, block: Block, options: Options) -> bool:
+        """Whether the chunk is so like the earlier ones that it needs neither measuring nor checking."""
+        count = len(block.target)
+        if not count or self.rows + count >= SCALING_REFRESH * self.scaled_rows:
+            return False
+        if block.weight is not None or block.offset is not None or not self.keeps_penalty(options, count):
+            return False
+        if isinstance(block.rows, Csr) and self.scaling.shift.size:  # which needs an entry in every row
+            return False
+        ranges = *self.statistics.range, RANGE_SLACK, *self.statistics.target_range
+        return all(is_within(tile, *ranges) for tile in tiles(block))
+
+    def part(self, columns: np.ndarray) -> "PassState":
+        """A copy for some columns, of which the last is the intercept."""
+        inputs, old, (penalty, alpha, rows) = columns[:-1], self.optimizer, self.penalty
+        figures = {name: getattr(self.statistics, name)[inputs] for name in _BY_COLUMN}
+        velocity, squares = (each.take(columns, 1).ravel() for each in self._moments())
+        penalty = Penalty._make(each[columns] if each.size else each for each in penalty)
+        return replace(
+            self,
+            statistics=replace(self.statistics, **figures),
+            scaling=Scaling(self.scaling.centre[inputs], self.scaling.factor[columns], NOTHING, NOTHING),
+            penalty=MeasuredPenalty(penalty, alpha, rows),
+            optimizer=OptimizerState(old.rule, NOTHING, velocity, squares, old.t),
+            clock=self.clock[inputs],
+        )
+
+    def take_back(self, columns: np.ndarray, part: "PassState") -> None:
+        """Write the later state of a `part` into this one."""
+        inputs, figures = columns[:-1], {name: getattr(self.statistics, name) for name in _BY_COLUMN}
+        for name, array in figures.items():
+            array[inputs] = getattr(part.statistics, name)
+        for whole, moment in zip(self._moments(), part._moments(), strict=True):
+            whole[:, columns] = moment
+        self.scaling.centre[inputs], self.scaling.factor[columns] = part.scaling[:2]
+        self.clock[inputs], self.optimizer.t = part.clock, part.optimizer.t
+        self.statistics = replace(part.statistics, **figures)
+        self.rows, self.weight, self.scaled_rows = part.rows, part.weight, 0
+
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rule's state, as outputs by columns."""
+        size = len(self.scaling.factor)
+        return self.optimizer.velocity.reshape(-1, size), self.optimizer.squares.reshape(-1, size)
+
+
+class Chunk(NamedTuple):
+    """A chunk that is ready for its pass."""
+
+    block: Block
+    objective: LinearObjective
+    alpha: float
+    coefficients: np.ndarray
+    """Where the pass starts."""
+    plotted: Block | None
+    state: PassState
+    """A new one, with the chunk's rows counted in. A pass must copy the arrays that it changes."""
+
+
+def prepare(
+    blocks: InMemory,
+    options: Options,
+    classes: int,
+    state: PassState | None,
+    start: Start | None,
+    measure: bool,
+) -> Chunk | None:
+    """Bring the scaling and the penalty up to date. None if no row has any weight.
+
+    Without `measure`, which `state.covers` must allow, the stream's statistics stand in for the chunk's.
+    """
+    settings, (rows, weight) = options.descent, (state.rows, state.weight) if state else (0, 0.0)
+    if measure or not state:
+        own, plotted = formulation.first_pass(blocks, options, classes, None, ties=True)
+        if not own.rows:
+            return None
+        seen, own_weight, rows = state.statistics + own if state else own, own.weight, rows + own.rows
+        scaling, scaled_rows = for_rules(seen, options.fit_intercept, options.scale), rows
+    else:
+        (plotted,) = sample_of(blocks.block, formulation.plotted_share(blocks))
+        own, own_weight, rows = state.statistics, float(blocks.rows), rows + blocks.rows
+        seen, scaling, scaled_rows = own, state.scaling, state.scaled_rows
+    weight += own_weight
+    alpha = options.scaled_alpha or formulation.default_alpha(seen, options)
+    if options.alpha == "auto":  # 1 over the observations, measured or not
+        alpha *= seen.count / max(rows, weight)
+
+    if state and state.keeps_penalty(options, blocks.rows):
+        penalty, loss = state.penalty, (formulation.loss_name(options), state.loss_parameter)
+        objective = LinearObjective(
+            blocks, own, *loss, outputs_for(classes), scaling, penalty.at(alpha), own_weight
+        )
+    else:
+        objective = formulation.objective_of(blocks, seen, options, classes, alpha, scaling)
+        objective = replace(objective, statistics=own, weight=own_weight)
+        penalty = MeasuredPenalty(objective.user_penalty, alpha, rows)
+    if objective.loss_parameter == np.inf and state:
+        objective = replace(objective, loss_parameter=state.loss_parameter)
+    elif objective.loss_parameter == np.inf:
+        objective = with_delta(objective, refit=False)[0]
+
+    coefficients, automatic = starting_coefficients(start, objective), settings.learning_rate == "auto"
+    if coefficients is None:
+        coefficients = _first_coefficients(objective, automatic)
+    elif automatic and measure and state:
+        _shrink(coefficients, state.scaling, scaling)
+    objective = _keeping_learnt(objective, coefficients)
+    rule, theta = settings.rule or DEFAULT_RULE, to_rule_vector(objective.scaling.theta(coefficients))
+    if state and type((old := state.optimizer).rule) is type(rule):
+        optimizer, clock = OptimizerState(rule, theta, old.velocity, old.squares, old.t), state.clock
+    else:
+        optimizer, clock = OptimizerState.at(rule, theta), np.zeros(blocks.width)
+    shuffler = state.shuffler if state else np.random.default_rng(settings.random_state)
+    known = rows, weight, seen, scaling, scaled_rows, penalty, objective.loss_parameter
+    later = PassState(options, *known, optimizer, clock, shuffler)
+    return Chunk(blocks.block, objective, alpha, coefficients, plotted, later)
+
+
+def _first_coefficients(objective: LinearObjective, automatic_rate: bool) -> np.ndarray:
+    """Zeros, or a regression's null model: automatic steps would carry the intercept too slowly."""
+    null_model = objective.null_model()
+    helps = automatic_rate and not objective.family.classifies and np.isfinite(null_model).all()
+    return null_model if helps else np.zeros_like(null_model)
+
+
+def _keeping_learnt(objective: LinearObjective, coefficients: np.ndarray) -> LinearObjective:
+    """A column that hasn't varied yet has the factor 0, which would wipe out what an earlier `fit` learnt."""
+    scaling = objective.scaling
+    if np.count_nonzero(scaling.factor) == len(scaling.factor):
+        return objective
+    learnt = (scaling.factor == 0) & coefficients.any(axis=1)
+    return (
+        replace(objective, scaling=scaling._replace(factor=scaling.factor + learnt))
+        if learnt.any()
+        else objective
+    )
+
+
+def _shrink(coefficients: np.ndarray, before: Scaling, now: Scaling) -> None:
+    """Shrink the coefficients of columns that have proved wider than they first seemed.
+
+    Their steps so far were too long. This is the rescaling of Ross, Mineiro and Langford, "Normalized
+    online learning" (UAI 2013). The intercept takes up what that changes at the columns' centre.
+    """
+    (wider,) = (before.factor[:-1] > TOLERATED_WIDENING * now.factor[:-1]).nonzero()
+    if wider.size:
+        kept = TOLERATED_WIDENING * now.factor[wider] / before.factor[wider]
+        lost = coefficients[wider] * (1 - kept[:, None])
+        coefficients[wider] -= lost
+        coefficients[-1] += before.centre[wider] @ lost
