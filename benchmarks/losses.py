@@ -98,11 +98,11 @@ def hinge(problem):
         for size in (1, 5)
     }
 
+    sign = 2 * (y if problem.outputs == 1 else y[:, None] == np.arange(problem.outputs)) - 1
+
     def objective(model):
-        return (
-            np.maximum(0, 1 - (2 * y - 1) * model.decision_function(X)).mean()
-            + alpha * (model.coef_**2).sum() / 2
-        )
+        losses = np.maximum(0, 1 - sign * model.decision_function(X))
+        return losses.sum() / len(y) + alpha * (model.coef_**2).sum() / 2
 
     return race(tw.Classifier("hinge", alpha=alpha), peers, X, y, objective, 1e-4)
 
@@ -146,6 +146,7 @@ CASES = {
     "hinge, w8a": lambda: hinge(problems.RACE["w8a"]()),
     "hinge, 50,000 × 20,000 text": lambda: hinge(problems.text(50_000, 20_000)),
     "hinge, 20,000 × 50": lambda: hinge(problems.dense(20_000, 50, 0.5)),
+    "hinge, mnist": lambda: hinge(problems.mnist()),
     "cv ridge, california": lambda: chosen(california(), sk.RidgeCV(np.geomspace(1e-3, 1e5, 17))),
     "cv ridge, 600 × 8,000": lambda: chosen(problems.wide(), sk.RidgeCV(np.geomspace(1e-3, 1e5, 17))),
     "cv lasso, 100,000 × 300": lambda: chosen(problems.lasso(100_000, 300), sk.LassoCV(), l1_ratio=1),

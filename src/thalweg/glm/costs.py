@@ -20,6 +20,7 @@ class Cost:
     """The table of costs, as measured on one core of a server."""
 
     DENSE_ENTRY, SPARSE_ENTRY = 0.5, 1.6  # in a pass with one output
+    ROUNDED_ENTRY = 0.2  # the same in a 16-bit copy
     FURTHER_OUTPUT = 0.25  # of that: the outputs share the reading of an entry
     POLYNOMIAL_LOSS, EXPONENTIAL_LOSS = 3, 15  # for a row and an output
     PARAMETER = 20  # the vector arithmetic of a step
@@ -50,10 +51,15 @@ RARE = 0.02  # of the rows, at most, are in a column that elimination can take
 
 # The sample of rows that a Hessian is measured on.
 ROWS_PER_PARAMETER, ROWS_PER_JOINT_PARAMETER = 30, 12  # the estimate's error falls with the root of this
+ROWS_PER_ROUNDED_PARAMETER = 10  # where passes are cheap, a few more of them cost less than more rows
 ROWS_PER_RARE_COLUMN = 8  # so that none is missed by chance
 HELD_BY_RIDGE = 20  # a column that fills less than this many times its ridge needs no rows
 FREE_SAMPLE = 2e6  # a smaller sample would save nothing that shows
 LARGEST_SHARE, LARGEST_SAMPLE = 0.3, 1 << 23  # a larger share, or more entries, is not worth copying
+
+# A rounded copy of the rows.
+LEAST_ROUNDED_WIDTH = 150  # with fewer columns Hessians are cheap, so the passes are too few to repay it
+LEAST_ROUNDED, MOST_ROUNDED = 1 << 21, 1 << 25  # entries: fewer stay in cache, and more would take over 64 MB
 
 # The Nyström preconditioner.
 NYSTROM_COLUMNS, NYSTROM_FILLED = 16, 0.5  # it has so many columns exactly, of those that fill this share
@@ -84,10 +90,14 @@ class Shape(NamedTuple):
     """Whether kernels can read any row where it lies."""
     costly: bool
     remote: bool
+    balance: float = 1.0
+    """For two classes, 4p(1 − p): the logistic loss's ℓ″ at the null model, over the most that it can be."""
+    roundable: bool = False
+    """Whether the rows are a float64 array in C order, and the solver could start from a copy."""
 
     @classmethod
-    def of(cls, objective: LinearObjective, null_loss: float | None = None) -> "Shape":
-        """Without `null_loss`, ℓ″ is taken as 1."""
+    def of(cls, objective: LinearObjective, null_loss: float | None = None, cold: bool = False) -> "Shape":
+        """Without `null_loss`, ℓ″ is taken as 1. `cold` says that a whole fit begins at the null model."""
         blocks, (ridge, l1) = objective.blocks, objective.penalty
         live, filled = (
             objective.scaling.factor.nonzero()[0],
@@ -98,13 +108,17 @@ class Shape(NamedTuple):
             last = int((np.arange(blocks.width) - objective.barriers).argmax())
             category = slice(min(int(objective.barriers[last]), last) + 1, last + 1)
         curvature = 1.0 if null_loss is None else objective.typical_curvature(null_loss)
+        rows = blocks.block.rows if isinstance(blocks, InMemory) else None
+        shares = objective.statistics.target_sums / objective.statistics.weight
         return cls(
             *(blocks.rows, blocks.width, blocks.stored, objective.outputs, objective.family, live, filled),
             *(ridge, bool(l1.size), lambda: objective.ridge_leverage * curvature, category),
             in_memory=isinstance(blocks, InMemory),
-            readable=isinstance(blocks, InMemory) and is_readable(blocks.block.rows),
+            readable=rows is not None and is_readable(rows),
             costly=blocks.costly,
             remote=blocks.remote,
+            balance=float(4 * shares.prod()) if len(shares) == 2 else 1.0,
+            roundable=cold and isinstance(rows, np.ndarray) and rows.dtype == float and is_readable(rows),
         )
 
     @property
@@ -145,6 +159,7 @@ class CostModel:
     def __init__(self, shape: Shape) -> None:
         self.shape, self.per_row = shape, shape.stored / shape.rows
         entry = Cost.DENSE_ENTRY if shape.stored == shape.rows * shape.width else Cost.SPARSE_ENTRY
+        entry = Cost.ROUNDED_ENTRY if self.rounds else entry
         loss = Cost.POLYNOMIAL_LOSS if shape.family.link == "identity" else Cost.EXPONENTIAL_LOSS
         self._loss = shape.outputs * loss
         row = self.per_row * entry * (1 + Cost.FURTHER_OUTPUT * (shape.outputs - 1)) + self._loss
@@ -163,6 +178,19 @@ class CostModel:
         )
 
     @cached_property
+    def may_copy(self) -> bool:
+        """Whether the passes of a smooth, ridged fit could go over a smaller copy of the rows."""
+        shape, family = self.shape, self.shape.family
+        suits = shape.roundable and not (shape.l1 or family.piecewise or family.quadratic)
+        large = shape.width >= LEAST_ROUNDED_WIDTH and LEAST_ROUNDED < shape.stored <= MOST_ROUNDED
+        return suits and large and self.ridged
+
+    @cached_property
+    def rounds(self) -> bool:
+        """Whether that copy is in 16 bits. With several outputs, a pass doesn't wait for memory."""
+        return self.may_copy and self.shape.outputs == 1
+
+    @cached_property
     def rare_per_row(self) -> float:
         """How many of a row's entries are in rare columns."""
         return float(self.shape.filled.sum(where=self.shape.filled < RARE))
@@ -177,7 +205,8 @@ class CostModel:
     def separate(self, layout: Layout) -> HessianPlan:
         head, size = layout.head, len(layout.columns)
         fixed = factorising(head) + (size - head) * head * (Cost.BLAS * head + Cost.TAIL_ENTRY)
-        share, cost = self._sampled(layout.columns, self._gram(layout)[0], ROWS_PER_PARAMETER * size)
+        least = (ROWS_PER_ROUNDED_PARAMETER if self.rounds else ROWS_PER_PARAMETER) * size
+        share, cost = self._sampled(layout.columns, self._gram(layout)[0], least)
         return HessianPlan("separate", layout, share, cost + self.shape.outputs * fixed)
 
     def sparse(self) -> HessianPlan:
@@ -216,20 +245,20 @@ class CostModel:
         head, size = layout.head, len(layout.columns)
         filled = self.shape.filled[layout.columns]
         in_head = float(filled[:head].sum())
-        in_all = in_head if head == size else float(filled.sum())
+        dense = self.per_row == self.shape.width  # the tail's zeros are then stored, and paired too
+        in_all = in_head + (size - head if dense or head == size else float(filled[head:].sum()))
         pairs = in_head * (in_all - in_head / 2 + Cost.PAIRED_ENTRY)
         pairs *= Cost.CACHED_PAIR if head * size < CACHED_PRODUCTS else Cost.UNCACHED_PAIR
         blas = Cost.BLAS * head * (size - head / 2) + size
         # Pairs are found among all of a row's entries, but an array's other columns needn't be read for BLAS.
-        unread = Cost.GRAM_ENTRY * max(self.per_row - size, 0) * (self.per_row == self.shape.width)
+        unread = Cost.GRAM_ENTRY * max(self.per_row - size, 0) * dense
         return self.shape.outputs * (min(pairs, blas) + Cost.GRAM_ENTRY * self.per_row), pairs + unread < blas
 
     def _rarest(self, columns: np.ndarray) -> float:
         """The least share of the rows in any column that the ridge alone doesn't hold in place."""
         filled, ridge = self.shape.filled[columns], self.shape.ridge
-        return float(
-            filled.min(initial=1, where=filled > HELD_BY_RIDGE * ridge[columns] if ridge.size else True)
-        )
+        free = np.where(filled > HELD_BY_RIDGE * ridge[columns], filled, 1) if ridge.size else filled
+        return float(free.min(initial=1))
 
     def _sampled(self, columns: np.ndarray, row: float, least: int) -> tuple[float, float]:
         """The share of the rows to measure, and its cost: `least`, and more up to the cost of half a pass."""

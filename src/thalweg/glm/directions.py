@@ -41,6 +41,10 @@ WIDENING = 4  # each sample is this many times the last
 NEGLIGIBLE = 0.02  # of the mean curvature. Under a ridge, rows with less are left out
 TRUSTED_MEASURES, TIGHTENING = 4, 0.1  # needing more suggests that those rows matter, so that share shrinks
 
+# Over rounded rows the passes are cheap, and the sample is small.
+SAMPLE_CONTRACTION = 0.12  # of the decrement is about what a step on its Hessian leaves
+MENDING_STEPS = 20  # L-BFGS gets at least so many to make up for that sample
+
 
 class Step(NamedTuple):
     """A search direction, with what the certificate can use of it."""
@@ -123,8 +127,7 @@ class QuasiNewton:
         return self._hessian if isinstance(self._hessian, Factorisation) and self._hessian.exact else None
 
     def step(self, objective: LinearObjective, point: Iterate, measure: bool) -> Step:
-        # Near the end, a better estimate has fewer steps left in which to pay for itself.
-        spent = self._steps * self._costs.one_pass / (2 if -self._slope < NEAR * point.value else 1)
+        spent = self._wasted_passes(point) * self._costs.one_pass
         if self._plans and objective.penalty.absent:
             spent = UNPENALISED_HASTE * self._steps * self._costs.one_pass
             if measure and (solved := self._by_conjugate_gradients(objective, point)):
@@ -153,6 +156,14 @@ class QuasiNewton:
     def forget(self) -> None:
         self._memory.forget()
         self._rent, self._slope, self._measures = np.inf, -np.inf, 0
+
+    def _wasted_passes(self, point: Iterate) -> float:
+        """What the steps so far have cost, for want of the plan's next estimate."""
+        decrement = -self._slope / point.value if point.value else 0.0
+        if self._costs.rounds and 0 < decrement < np.inf:  # that estimate would have taken some steps too
+            return RENT * (self._steps - 1 - max(math.log(decrement, SAMPLE_CONTRACTION), 0))
+        # Near the end, a better estimate has fewer steps left in which to pay for itself.
+        return self._steps / (2 if decrement < NEAR else 1)
 
     def _step(self, objective: LinearObjective, point: Iterate) -> Step:
         assert self._hessian is not None
@@ -188,6 +199,10 @@ class QuasiNewton:
         if self.factorisation is None:
             stale = abs(point.value - self._measured_value) > OUTDATED * point.value and not constant
             self._rent = stale * self._age * self._costs.one_pass
+            return
+        if self.sample and self._costs.rounds:
+            if self._age > max(MENDING_STEPS, WIDENING * self._plan.cost / self._costs.one_pass / RENT):
+                self._widen(objective)
             return
         contraction = step.slope / self._slope if self._slope < 0 else 1.0
         near = constant or -step.slope < NEAR * point.value

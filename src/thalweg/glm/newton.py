@@ -42,12 +42,14 @@ class DampedNewton:
         """What the latest step was expected to gain."""
         self.untaken: np.ndarray | None = None
         """The latest step that was worked out and may be left to take, unless the loss was smoothed."""
+        self.stand_in: LinearObjective | None = None
+        """While it is set, values and gradients come from this approximation of the objective."""
 
     def evaluate(self, theta: np.ndarray) -> Iterate:
         self.evaluations += 1
-        return (self.directions if isinstance(self.directions, ExactNewton) else self._objective).evaluate(
-            theta
-        )
+        if isinstance(self.directions, ExactNewton):
+            return self.directions.evaluate(theta)
+        return (self.stand_in or self._objective).evaluate(theta)
 
     def steps(self, point: Iterate, rule: StoppingRule, budget: int) -> Iterator[Iterate]:
         """The outer loop. Yields the iterate after each of at most `budget` steps."""

@@ -20,6 +20,8 @@ from thalweg.glm.hessian import Layout
 PRECONDITIONED_PASSES, PRECONDITIONER_OVERHEAD = 30, 3e6
 # Dense measurements are often better conditioned. If not, those passes still shorten Newton's way.
 DENSE_PASSES, DENSE_SHARE = 12, 0.9
+ROUNDED_PASSES = 1  # over a rounded copy they are so cheap that a trial of them is nearly always worth it
+MOST_COPIED_SHARE = 0.25  # of an array's entries: a sparse copy is then a quarter of its size
 # With no penalty it takes far more, as Newton's equation must be solved to rounding. So a factorisation comes
 # first unless it costs over twice these, on columns that are about equally filled.
 UNPENALISED_PASSES, UNPENALISED_OVERHEAD = 100, 5e7
@@ -30,6 +32,8 @@ MOST_RARE_ENTRIES, MOST_SPARSE_PAIRS = 8, 1 << 24
 
 # SDCA's number of epochs grows with `Shape.condition`. Up to these it beats its rivals.
 SMOOTH_CONDITION, NONSMOOTH_CONDITION, UNFACTORISED_NONSMOOTH_CONDITION = 1.5, 5, 1000
+# Where Newton's early Hessians cost so many passes each, SDCA's first epochs are a cheaper way to get near.
+COSTLY_HESSIAN, START_CONDITION = 5, 0.5
 SDCA_SPARSITY, SDCA_ENTRIES_PER_COLUMN = 0.25, 60  # with more, L-BFGS's vector arithmetic hardly shows
 
 # Chunking. Noisy labels put a share of all the rows in the support, and then it soon gives up.
@@ -57,6 +61,15 @@ class Plan(NamedTuple):
     """Whether to go on past the certificate, to full precision."""
     costs: CostModel
 
+    @property
+    def copy(self) -> Literal["rounded", "sparse"] | None:
+        """The small copy of a dense array on which Newton's method finds its start; see `rounded.py`."""
+        costs, shape = self.costs, self.costs.shape
+        if costs.rounds:
+            return "rounded"
+        many_passes = shape.softmax and costs.may_copy and self.hessians[0].kind == "nystrom"
+        return "sparse" if many_passes and shape.filled.mean() < MOST_COPIED_SHARE else None
+
 
 def plan(shape: Shape, warm: bool = False, tol: float | None = None, exact_first: bool = False) -> Plan:
     """Choose the solver, and the estimates of the Hessian.
@@ -72,7 +85,7 @@ def plan(shape: Shape, warm: bool = False, tol: float | None = None, exact_first
     if shape.outputs > 1 and not shape.softmax and shape.in_memory:
         return Plan("one_vs_rest", 0, hessians, polishes, costs)
     cold = not warm or shape.family.nonsmooth  # dual steps can't begin at a given point
-    if cold and not polishes and hessians and _suits_sdca(costs, hessians[0].kind == "nystrom"):
+    if cold and not polishes and hessians and _suits_sdca(costs, hessians[0]):
         return Plan("sdca", 0, hessians, polishes, costs)
     if not polishes and most_support_rows(costs, hessians):
         return Plan("chunking", 0, hessians, polishes, costs)
@@ -123,6 +136,8 @@ def _hessians(costs: CostModel, exact_first: bool) -> list[HessianPlan]:
 def _most_to_pay_at_once(costs: CostModel) -> float:
     """The cost of a factorisation above which a preconditioner is tried before it."""
     shape = costs.shape
+    if costs.rounds:
+        return ROUNDED_PASSES * costs.one_pass
     if costs.ridged:
         smooth = not (shape.family.quadratic or shape.family.piecewise)
         dense = smooth and shape.outputs == 1 and shape.filled.mean() > DENSE_SHARE
@@ -160,16 +175,19 @@ def _arrowhead_layout(costs: CostModel) -> Layout | None:
     return costs.layout(live) if fits else None
 
 
-def _suits_sdca(costs: CostModel, preconditioned: bool) -> bool:
-    """`preconditioned` says that Newton's method would start without a factorisation."""
-    shape = costs.shape
-    family = shape.family
+def _suits_sdca(costs: CostModel, hessian: HessianPlan) -> bool:
+    """`hessian` is what Newton's method would start with."""
+    shape, preconditioned = costs.shape, hessian.kind == "nystrom"
+    family, sparse = shape.family, costs.per_row < SDCA_SPARSITY * shape.width
     if not shape.readable or not (family.piecewise or family.quadratic or family.classifies):
         return False
     if family.nonsmooth:
         most = UNFACTORISED_NONSMOOTH_CONDITION if preconditioned else NONSMOOTH_CONDITION
-        return not costs.small and shape.condition() < most
-    sparse = (
-        costs.per_row < SDCA_SPARSITY * shape.width and shape.stored < SDCA_ENTRIES_PER_COLUMN * shape.width
-    )
-    return preconditioned and sparse and shape.condition() < SMOOTH_CONDITION
+        # Beside a rare class most rows soon need no step, and on sparse rows the rest are cheap.
+        return not costs.small and shape.condition() * (shape.balance if sparse else 1) < most
+    if preconditioned:
+        wide = shape.stored < SDCA_ENTRIES_PER_COLUMN * shape.width
+        return sparse and wide and shape.condition() < SMOOTH_CONDITION
+    costly = hessian.share == 1 and hessian.cost > COSTLY_HESSIAN * costs.one_pass
+    binary = family.classifies and shape.outputs == 1
+    return sparse and costly and binary and shape.condition() * shape.balance < START_CONDITION

@@ -34,7 +34,7 @@ from thalweg.kernels.storage import NOTHING, aligned_zeros, frozen, readable, ti
 
 STAGNATION = 5, 0.2  # so many epochs must leave at most this share of the gap, or Newton's method is faster
 NONSMOOTH_STAGNATION = 100, 0.5  # here SDCA converges more slowly, but so does Newton's method
-SLOW_EPOCH = 0.3  # an epoch that leaves more of the gap than this is followed by a revisit
+SLOW_EPOCH = 0.35  # once an epoch leaves more of the gap than this, each is followed by a revisit
 UNSETTLED = 0.05  # of the mean gap: rows with less are not revisited
 LEAST_REVISITS, MOST_REVISITS = 3, 50  # with fewer, a plain epoch does as well; more would gain nothing
 REPORT_EVERY, LONG_REPORT_EVERY = 16, 4  # short epochs, and long ones. A report costs a pass for the loss
@@ -60,10 +60,11 @@ class Sdca:
 
     name = "dual coordinate ascent"
 
-    def __init__(self, objective: LinearObjective, null_loss: float, watched: bool) -> None:
+    def __init__(self, objective: LinearObjective, null_loss: float, watched: bool, factorised: bool) -> None:
+        """`factorised` says that Newton's method would start with a factorised Hessian."""
         assert isinstance(objective.blocks, InMemory)
         self._objective, self._watched, self._null_loss = objective, watched, null_loss
-        self._block = objective.blocks.block
+        self._block, self._hasty = objective.blocks.block, factorised and not objective.family.nonsmooth
         (self._tile,) = tiles(self._block)
         rows, outputs = objective.blocks.rows, objective.outputs
         self._copies = aligned_zeros(_copies(objective), objective.blocks.width + 1, _padded(outputs))
@@ -83,18 +84,20 @@ class Sdca:
     def attempts(self, budget: int, tol: float) -> Iterator[tuple[int, np.ndarray, float]]:
         """Now and then, and whenever the end seems near: the epochs made, a point, and a lower bound.
 
-        It gives up once the duality gap stops contracting over a window of epochs.
+        It gives up once the duality gap stops contracting over a window of epochs. If Newton's method
+        would finish in a few steps, one slow epoch is enough for that.
         """
         objective, shuffler = self._objective, np.random.default_rng(0)
         gaps, work = [np.inf], objective.blocks.stored * objective.outputs
         report_every = LONG_REPORT_EVERY if work > CALL_WORK else REPORT_EVERY
         window, contraction = NONSMOOTH_STAGNATION if objective.family.nonsmooth else STAGNATION
-        order = row_order(self._block, None)
+        order, slow = row_order(self._block, None), False
         for passes in range(1, budget + 1):
             shuffle(order, shuffler.integers(1 << 63))
             self._epoch(order)
             gaps.append(float(self._gaps.sum()) / objective.weight)
-            if gaps[-1] > SLOW_EPOCH * gaps[-2] and passes > 2:
+            slow |= gaps[-1] > SLOW_EPOCH * gaps[-2]
+            if slow:
                 self._revisit(shuffler)
             imbalance = self._row_weight @ self._slopes
             expected = gaps[-1] * min(1, GAP_LAG * gaps[-1] / (gaps[-2] or 1))
@@ -104,6 +107,7 @@ class Sdca:
                 and expected < tol * self._proximal_dual(imbalance)
             )
             stagnant = passes > window and not gaps[-1] < contraction * gaps[-1 - window]
+            stagnant |= slow and self._hasty
             due = self._watched or passes == budget or not passes % report_every
             if near or stagnant or due:
                 factor = objective.scaling.factor

@@ -25,9 +25,10 @@ from thalweg.glm.objective import LinearObjective
 from thalweg.glm.one_vs_rest import OneVsRest
 from thalweg.glm.plan import Plan, most_support_rows, plan
 from thalweg.glm.proximal_newton import ProximalNewton
+from thalweg.glm.rounded import UntilProvable, on_rounded_rows, on_sparse_rows
 from thalweg.glm.row_space import RowSpaceSolver
 from thalweg.glm.sdca import Sdca
-from thalweg.glm.stopping import UntilCertified, UntilNear
+from thalweg.glm.stopping import StoppingRule, UntilCertified, UntilNear
 
 SpecialisedSolver = OneVsRest | Sdca | RowSpaceSolver | Chunking
 Directions = Callable[[LinearObjective], SearchDirection]
@@ -85,7 +86,7 @@ class LinearSolver:
 
     @cached_property
     def plan(self) -> Plan:
-        shape = Shape.of(self._objective, self.null_loss)
+        shape = Shape.of(self._objective, self.null_loss, cold=self._start is None)
         return plan(shape, self._start is not None, self._tol, self._exact_first)
 
     @property
@@ -200,7 +201,7 @@ class LinearSolver:
             return OneVsRest(objective, self._solve_part)
         if self.plan.solver == "chunking":
             return Chunking(objective, most_support_rows(self.plan.costs, self.plan.hessians))
-        return Sdca(objective, self.null_loss, self._watched)
+        return Sdca(objective, self.null_loss, self._watched, self.plan.hessians[0].kind != "nystrom")
 
     def _by_specialised_solver(self, budget: int) -> Iterator[Incumbent]:
         specialised, before, passes = self._specialised_solver(), self._best.nit, self.evaluations
@@ -217,13 +218,20 @@ class LinearSolver:
         objective, self._passes = self._objective, self.evaluations
         self._newton = newton = DampedNewton(objective, directions, self.null_loss)
         point, cold = None, self._best.theta is self._null_model and not objective.family.quadratic
-        if cold and (sample := newton.directions.sample) is not None:
+        rounds = cold and not self._narrow and self.plan.copy is not None
+        if rounds:
+            point = newton.evaluate(self._rounded_start(newton))
+        elif cold and (sample := newton.directions.sample) is not None:
             point = newton.evaluate(self._warm_start(sample))
         if point is not None and point.loss < self.null_loss:
             self._best = Incumbent(self._best.nit + 1, point.theta, point.loss)
             yield self._best
         else:
             point = newton.evaluate(self._best.theta)
+        if rounds and not self._polishes:  # such a start may need no step at all
+            self.certificate.examine_point(objective, point)
+            if self.certificate.settled(point.loss):
+                return
         rule = UntilCertified(
             self.certificate, self.null_loss, self._polishes, lambda: newton.directions.patience
         )
@@ -235,6 +243,14 @@ class LinearSolver:
                 self._best.nit + 1, *((theta, loss) if rose else (reached.theta, reached.loss))
             )
             yield self._best
+
+    def _rounded_start(self, newton: DampedNewton) -> np.ndarray:
+        """The optimum of a rounded copy of the rows. `newton` keeps what it learns on the way."""
+        copied = on_rounded_rows if self.plan.copy == "rounded" else on_sparse_rows
+        newton.stand_in = copied(self._objective)
+        theta = _last_point(newton, self._null_model, UntilProvable(self.certificate.tol))
+        newton.stand_in, self._specialised_name = None, "a start on rounded rows"
+        return theta
 
     def _warm_start(self, sample: LinearObjective) -> np.ndarray:
         """The rough optimum of a sample of the rows, which saves the first passes over all of them."""
@@ -298,14 +314,14 @@ def _directions(planned: Plan, objective: LinearObjective) -> SearchDirection:
 
 
 def _approximate(objective: LinearObjective, null_loss: float, start: np.ndarray, tol: float) -> np.ndarray:
+    rule = UntilNear(tol, objective.outlier_inflation)
     if narrow := ExactNewton.of(objective):
         with suppress(SmallPivot):
-            return _near(objective, DampedNewton(objective, lambda _: narrow, null_loss), start, tol)
+            return _last_point(DampedNewton(objective, lambda _: narrow, null_loss), start, rule)
     directions = partial(_directions, plan(Shape.of(objective)))
-    return _near(objective, DampedNewton(objective, directions, null_loss), start, tol)
+    return _last_point(DampedNewton(objective, directions, null_loss), start, rule)
 
 
-def _near(objective: LinearObjective, newton: DampedNewton, start: np.ndarray, tol: float) -> np.ndarray:
-    rule = UntilNear(tol, objective.outlier_inflation)
+def _last_point(newton: DampedNewton, start: np.ndarray, rule: StoppingRule) -> np.ndarray:
     last = deque(newton.steps(newton.evaluate(start), rule, MOST_APPROXIMATE_STEPS), maxlen=1)
     return last[0].theta if last else start

@@ -1,8 +1,8 @@
 """Eight numbers as one value, for the loops whose sums the compiler won't keep in vector registers by itself.
 
 LLVM lowers them to the widest vectors that the processor has. Positions are flat, in a float64 array in C
-order; `load` takes float32 too. Only the first `count` lanes touch memory, so a row's last lanes need no
-padding.
+order; `load` takes float32 and int16 too. Only the first `count` lanes touch memory, so a row's last lanes
+need no padding.
 """
 
 from typing import Any
@@ -14,7 +14,7 @@ from numba.extending import intrinsic, models, register_model
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(64), LANES)
-_ALIGNMENT = cgutils.int32_t(4)  # bytes: that of the shorter float
+_ALIGNMENT = cgutils.int32_t(2)  # bytes: that of the shortest number
 _FUSED = ("contract",)
 
 
@@ -32,8 +32,8 @@ def _broadcast(builder: Any, value: Any, kind: Any) -> Any:
 
 
 def _address_and_mask(context: Any, builder: Any, kind: Any, array: Any, position: Any, count: Any) -> Any:
-    if kind.layout != "C" or not isinstance(kind.dtype, types.Float):
-        raise TypeError(f"lanes need floats in C order, not {kind}")
+    if kind.layout != "C" or not isinstance(kind.dtype, types.Float | types.Integer):
+        raise TypeError(f"lanes need numbers in C order, not {kind}")
     address = builder.gep(context.make_array(kind)(context, builder, array).data, [position])
     mask = builder.icmp_unsigned("<", _INTEGERS(list(range(LANES))), _broadcast(builder, count, _INTEGERS))
     return builder.bitcast(
@@ -58,8 +58,11 @@ def load(typing: Any, array: Any, position: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address, mask = _address_and_mask(context, builder, array, *arguments)
         stored, bits = ir.VectorType(context.get_value_type(array.dtype), LANES), array.dtype.bitwidth
-        name = f"masked.load.v{LANES}f{bits}.p0"
+        whole = isinstance(array.dtype, types.Integer)
+        name = f"masked.load.v{LANES}{'i' if whole else 'f'}{bits}.p0"
         lanes = _call(builder, name, stored, address, _ALIGNMENT, mask, stored(None))
+        if whole:
+            return builder.sitofp(lanes, _VECTOR)
         return lanes if stored == _VECTOR else builder.fpext(lanes, _VECTOR)
 
     return _LANES(array, types.uint64, types.uint64), generate

@@ -25,11 +25,12 @@ from thalweg.kernels.terms import SMOOTHING_NUDGE, LossCode, add_terms, run_term
 
 RUN_ENTRIES = 12_000  # stay in cache between the predictions and the gradient
 MOST_RUN_ROWS = 256  # the terms of so many rows fit the first-level cache
-LEAST_RUN_ROWS = 2  # very long rows still share the cost of calling the loss
+LEAST_RUN_ROWS = 4  # very long rows still share the reading of the weights
 LEAST_BLAS_COLUMNS = 32  # with fewer, the fused kernel's vectorised loss repays transposing the rows
 LEAST_TILE_ROWS = 64  # with fewer, the overhead of calling BLAS would dominate
 PRODUCT_TILE_ENTRIES = 4 * TILE_ENTRIES  # each tile costs a few calls from Python, so these are larger
 ENTRIES_PER_OUTPUT = 4  # a row's prediction, slope and curvature, and a copy of one
+PADDED_ENTRIES_PER_COLUMN = 30  # with fewer, a padded copy of the sums costs more than it saves
 SLOPE, CURVATURE, TERMS = 2, 3, 6  # where `run_terms` leaves them, and how many rows it uses
 _UNWANTED = np.empty(0)
 
@@ -132,6 +133,11 @@ def add_transposed(
     if isinstance(rows, np.ndarray):
         rows = rows - shift if shift.size else rows
         total[:-1] += (slopes.T @ (np.square(rows, dtype=float) if squared else rows)).T
+    elif total.shape[1] > 1 and stored(rows) > PADDED_ENTRIES_PER_COLUMN * len(total):
+        # A vector that overlaps the one just stored, as that of the next column would, must wait for it.
+        padded = aligned_zeros(len(total), -(-total.shape[1] // LANES) * LANES)
+        _add_transposed(rows, np.ascontiguousarray(slopes), shift, padded, squared)
+        total += padded[:, : total.shape[1]]
     else:
         _add_transposed(rows, np.ascontiguousarray(slopes), shift, total, squared)
     total[-1] += np.ones(len(slopes)) @ slopes

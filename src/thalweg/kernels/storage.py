@@ -28,9 +28,13 @@ NOTHING.flags.writeable = False
 TILE_ENTRIES = 1 << 16  # fits the second-level cache
 PREFETCH_ENTRIES = 128  # entries: asking memory for more at once would stall
 FEW_ENTRIES = 24  # so short a sparse row is asked for without a loop, whose end would be mispredicted
-SHORT_ROW = 64  # entries. Up to here, the loop that the compiler makes of a dense row is mostly overhead
+SHORT_ROW = 64  # entries. Up to here, a run of dense rows is added up in registers, a few columns at a time
 LEAST_CONVERTED_ROWS = 16  # in a tile that must be copied, however wide the rows, to limit the calls
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+
+
+class Rounded(np.ndarray):
+    """Rows of int16 that kernels are to read as they are. A user's integers are converted instead."""
 
 
 def frozen(array: np.ndarray | None) -> np.ndarray:
@@ -50,7 +54,7 @@ def aligned_zeros(*shape: int) -> np.ndarray:
 
 def is_readable(rows: Rows) -> bool:
     """Whether kernels can read the rows where they lie."""
-    if not isinstance(rows, np.ndarray):
+    if not isinstance(rows, np.ndarray) or isinstance(rows, Rounded):
         return True
     return rows.flags.c_contiguous and rows.dtype in _FLOATS
 
@@ -120,10 +124,18 @@ def hide_from_vectoriser(typing: Any, index: Any) -> Any:
     return index(index), generate
 
 
+@intrinsic
+def _per_cache_line(typing: Any, array: Any) -> Any:
+    """As a constant: in a kernel `itemsize` is a variable, and dividing by it is slow."""
+    return types.int64(array), lambda *arguments: cgutils.intp_t(512 // array.dtype.bitwidth)
+
+
 @inner
 def _prefetch_run(array: Any, first: Any, last: Any) -> None:
-    for position in range(np.int64(first), np.int64(last) + 63 // array.itemsize, 64 // array.itemsize):
+    position, line = np.int64(first), _per_cache_line(array)
+    while position < np.int64(last) + line - 1:
         prefetch(array, position)
+        position = hide_from_vectoriser(position + line)  # nor is the loop unrolled
 
 
 @inner
@@ -134,16 +146,60 @@ def row_lanes(rows: Any, i: Any, k: Any, count: Any, shift: Any) -> Any:
 
 
 @inner
-def _dot_each(rows: Any, start: Any, weight: Any, weights: Any, shift: Any, products: Any) -> None:
-    for n in range(uint64(products.size)):
-        products[n] = 0.0 if weight.size and not weight[n] else dot(rows, start + n, weights, shift)
+def _four_from(n: Any, count: Any) -> Any:
+    """Four positions from n on. Those from `count` on repeat the last."""
+    final = uint64(count) - uint64(1)
+    return n, min(n + uint64(1), final), min(n + uint64(2), final), min(n + uint64(3), final)
 
 
 @inner
-def _add_each(rows: Any, start: Any, amounts: Any, totals: Any, shift: Any) -> None:
-    for n in range(uint64(amounts.size)):
-        if amounts[n] != 0:
-            add_row(rows, start + n, amounts[n], totals, shift)
+def _dot_long_rows(rows: Any, start: Any, weights: Any, shift: Any, products: Any) -> None:
+    """An array's rows, four at a time, which share the reading of the weights."""
+    width = uint64(rows.shape[1])
+    rest = width % uint64(LANES)
+    for n in range(uint64(0), uint64(products.size), uint64(4)):
+        a, b, c, d = _four_from(n, products.size)
+        four, sums = (start + a, start + b, start + c, start + d), (zeros(), zeros(), zeros(), zeros())
+        for k in range(uint64(0), width - rest, uint64(LANES)):
+            sums = _dot_four(rows, four, k, uint64(LANES), weights, shift, sums)
+        sums = _dot_four(rows, four, width - rest, rest, weights, shift, sums)
+        products[a], products[b] = lane_sum(sums[0]), lane_sum(sums[1])
+        products[c], products[d] = lane_sum(sums[2]), lane_sum(sums[3])
+
+
+@inner
+def _dot_four(rows: Any, four: Any, k: Any, count: Any, weights: Any, shift: Any, sums: Any) -> Any:
+    lanes = load(weights, k, count)
+    return (
+        add_product(sums[0], row_lanes(rows, four[0], k, count, shift), lanes),
+        add_product(sums[1], row_lanes(rows, four[1], k, count, shift), lanes),
+        add_product(sums[2], row_lanes(rows, four[2], k, count, shift), lanes),
+        add_product(sums[3], row_lanes(rows, four[3], k, count, shift), lanes),
+    )
+
+
+@inner
+def _add_long_rows(rows: Any, start: Any, amounts: Any, totals: Any, shift: Any) -> None:
+    """These rows are in cache and memory would stand idle, so it is asked for the next run meanwhile."""
+    width, run = uint64(rows.shape[1]), uint64(amounts.size)
+    rest = width % uint64(LANES)
+    for n in range(uint64(0), run, uint64(4)):
+        a, b, c, d = _four_from(n, run)
+        four = start + a, start + b, start + c, start + d
+        factors = amounts[a], amounts[b] * (b > a), amounts[c] * (c > b), amounts[d] * (d > c)
+        for k in range(uint64(0), width - rest, uint64(LANES)):
+            _add_four(rows, four, k, uint64(LANES), factors, totals, shift)
+            for line in range(4):
+                prefetch(rows, (start + run + n) * width + uint64(4) * k + uint64(line * LANES))
+        _add_four(rows, four, width - rest, rest, factors, totals, shift)
+
+
+@inner
+def _add_four(rows: Any, four: Any, k: Any, count: Any, factors: Any, totals: Any, shift: Any) -> None:
+    sums = load(totals, k, count)
+    for which in range(4):
+        sums = add_multiple(sums, factors[which], row_lanes(rows, four[which], k, count, shift))
+    store(totals, k, count, sums)
 
 
 class _Layout:
@@ -167,17 +223,20 @@ class _Layout:
             totals[column] += amount * value
 
     def dot_rows(rows: Any, start: Any, weight: Any, weights: Any, shift: Any, products: Any) -> None:
-        _dot_each(rows, start, weight, weights, shift, products)
+        for n in range(uint64(products.size)):
+            products[n] = 0.0 if weight.size and not weight[n] else dot(rows, start + n, weights, shift)
 
     def add_rows(rows: Any, start: Any, amounts: Any, totals: Any, shift: Any) -> None:
-        _add_each(rows, start, amounts, totals, shift)
+        for n in range(uint64(amounts.size)):
+            if amounts[n] != 0:
+                add_row(rows, start + n, amounts[n], totals, shift)
 
 
 class _Dense(_Layout):
     def dot_rows(rows: Any, start: Any, weight: Any, weights: Any, shift: Any, products: Any) -> None:
         width, lanes = uint64(rows.shape[1]), uint64(LANES)
         if width > SHORT_ROW:
-            _dot_each(rows, start, weight, weights, shift, products)
+            _dot_long_rows(rows, start, weights, shift, products)
             return
         rest = width % lanes
         last_weights = load(weights, width - rest, rest)
@@ -190,7 +249,7 @@ class _Dense(_Layout):
     def add_rows(rows: Any, start: Any, amounts: Any, totals: Any, shift: Any) -> None:
         width = uint64(rows.shape[1])
         if width > SHORT_ROW:
-            _add_each(rows, start, amounts, totals, shift)
+            _add_long_rows(rows, start, amounts, totals, shift)
             return
         for k in range(uint64(0), width, uint64(LANES)):  # so few columns' sums stay in registers
             count = min(width - k, uint64(LANES))
