@@ -12,6 +12,7 @@ from thalweg.kernels.storage import frozen, readable, tiles
 from thalweg.kernels.working_set import TRANSPOSED_ROWS, count_entries, gather_columns, scatter_columns
 
 LINE, LARGE_PAGE = 64, 1 << 21  # bytes
+SPARE = 64  # entries for each thread at the start of a sparse copy, so that they share no cache line
 
 
 def _aligned_empty(rows: int, columns: int) -> np.ndarray:
@@ -41,8 +42,8 @@ class ColumnStore:
             self._store = _aligned_empty(blocks.width, self.padded_rows)
         else:
             self._counts = np.array(in_threads(self._count, range(len(self._parts))))
-            room = int(self._counts.sum()) + 1  # the first position is spare
-            starts = np.ones(blocks.width + 1, np.int64)
+            starts = np.full(blocks.width + 1, SPARE * len(self._parts), np.int64)
+            room = int(starts[0] + self._counts.sum())
             self._store = Csr(np.empty(room, np.float32), np.empty(room, np.uint32), starts, blocks.rows)
         self.columns = readable(self._store)
         """As kernels take them."""
@@ -75,10 +76,11 @@ class ColumnStore:
         return counts
 
     def _scatter(self, part: int, new: np.ndarray, firsts: np.ndarray) -> None:
-        cursor = np.zeros(len(self.slots), np.int64)
+        spare, first_row = SPARE * part, self._first_rows[part]
+        cursor = np.full(len(self.slots), spare, np.int64)
         cursor[new] = firsts
         for tile in tiles(self._parts[part]):
-            scatter_columns(tile, self._first_rows[part], self._shift, self._factor, cursor, self._store)
+            scatter_columns(tile, first_row, self._shift, self._factor, cursor, spare, self._store)
 
     def _gather(self, part: int, new: np.ndarray, slots: slice) -> None:
         first_row = self._first_rows[part]

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from thalweg.glm.objective import LinearObjective
+from thalweg.kernels.deflation import remove_part, restore_part
 
 SHARE_ROUNDING = 1e-9  # the most that the levels' shares may miss a sum of 1 by rounding alone
 
@@ -42,22 +43,19 @@ class Deflation:
     """
 
     def __init__(self, objective: LinearObjective, runs: list[slice]) -> None:
-        self._columns = np.r_[tuple(runs)]
-        self._sizes = np.array([run.stop - run.start for run in runs])
-        self._basis = 1 / (objective.statistics.low * objective.scaling.factor[:-1])[self._columns, None]
-        self._hessian_basis = objective.penalty.ridge[self._columns, None] * self._basis
-        self._curvature = self._by_category(self._hessian_basis * self._basis)
+        level = objective.statistics.low * objective.scaling.factor[:-1]
+        basis = np.zeros(len(level))
+        for run in runs:
+            basis[run] = 1 / level[run]
+        curved = objective.penalty.ridge[:-1] * basis
+        curvature = np.array([curved[run] @ basis[run] for run in runs])
+        self._directions = np.array([(run.start, run.stop) for run in runs]), basis, curved, curvature
+        self._amounts = np.empty((len(runs), objective.outputs))
 
     def solve(self, gradient: np.ndarray, precondition: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Apply the two-level preconditioner to `gradient`, with `precondition` as M⁻¹."""
-        columns, rest = self._columns, gradient.copy()
-        amounts = (self._by_category(self._basis * gradient[columns]) - gradient[-1]) / self._curvature
-        rest[columns] -= self._hessian_basis * amounts.repeat(self._sizes, axis=0)
+        rest = gradient.copy()
+        remove_part(*self._directions, rest, self._amounts)
         solution = precondition(rest)
-        amounts -= self._by_category(self._hessian_basis * solution[columns]) / self._curvature
-        solution[columns] += self._basis * amounts.repeat(self._sizes, axis=0)
-        solution[-1] -= amounts.sum(axis=0)
+        restore_part(*self._directions, solution, self._amounts)
         return solution
-
-    def _by_category(self, values: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values, self._sizes.cumsum() - self._sizes)

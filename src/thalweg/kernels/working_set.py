@@ -29,18 +29,20 @@ def count_entries(block: Any, shift: Any, counts: Any) -> None:
 
 
 @kernel
-def scatter_columns(block: Any, first_row: int, shift: Any, factor: Any, cursor: Any, copy: Any) -> None:
+def scatter_columns(
+    block: Any, first_row: int, shift: Any, factor: Any, cursor: Any, spare: int, copy: Any
+) -> None:
     """Write those entries, scaled, at their column's `cursor` in a sparse `copy`.
 
-    Position 0 is spare, and takes all that is left out: a branch would be mispredicted too often.
+    A `spare` position, before all others, takes what is left out: a branch would often be mispredicted.
     """
     for i in range(uint64(block.target.size)):
         first, last = span(block.rows, i)
         for k in range(first, last if weight_of(block, i) else first):
             column, value = entry(block.rows, i, k, shift)
-            at = uint64(cursor[column] * (value != 0))
+            at = uint64(spare + (cursor[column] - spare) * (value != 0))
             copy.values[at], copy.columns[at] = value * factor[column], uint64(first_row) + i
-            cursor[column] += at > 0
+            cursor[column] += at > uint64(spare)
 
 
 @kernel
@@ -116,13 +118,13 @@ def multiply_columns(columns: Any, slots: Any, vector: Any, products: Any) -> No
 def measure_columns(columns: Any, slots: Any, curvatures: Any, moments: Any) -> None:
     """At each column's slot, write its sum and its sum of squares, weighted by the curvatures."""
     for j in range(slots.size):
-        slot, total, square = uint64(slots[j]), 0.0, 0.0
+        slot, total, square = uint64(slots[j]), (0.0, 0.0), (0.0, 0.0)
         first, last = span(columns, slot)
         for k in range(first, last):
             i, value = entry(columns, slot, k, moments[0, :0])
-            total += value * curvatures[i]
-            square += value * curvatures[i] * value
-        moments[0, slot], moments[1, slot] = total, square
+            total = accumulate(columns, total, value * curvatures[i])
+            square = accumulate(columns, square, value * curvatures[i] * value)
+        moments[0, slot], moments[1, slot] = total[0] + total[1], square[0] + square[1]
 
 
 @kernel
