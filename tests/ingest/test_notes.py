@@ -139,7 +139,7 @@ def test_a_model_too_large_for_the_memory_is_refused(monkeypatch):
 
 def test_one_odd_cell_is_found_late_in_a_frame_of_numbers(monkeypatch):
     monkeypatch.setattr(encoder, "MIN_TILE_ROWS", 16)
-    monkeypatch.setattr(encoder, "CHECKED_TILE_ENTRIES", 32)
+    monkeypatch.setattr(encoder, "LARGE_TILE_ENTRIES", 32)
     counts = np.arange(200) % 7
     rows = pl.DataFrame({"signal": signal, "count": counts})
     model = tw.Regressor().fit(rows, y)
