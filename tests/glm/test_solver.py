@@ -306,6 +306,7 @@ def test_wide_rows_in_fortran_order_give_the_same_fit(loss, classes):
 
 @pytest.mark.parametrize(("classes", "constants"), [(2, 0), (2, 1), (27, 0), (11, 1)])
 def test_dual_ascent_on_two_threads_repeats_itself_and_agrees_with_one(classes, constants, monkeypatch):
+    monkeypatch.setattr("thalweg.glm.sdca.WORK_PER_COPY", 1000)
     monkeypatch.setattr("thalweg.blocks.memory.ENTRIES_PER_THREAD", 1000)
     rng = np.random.default_rng(0)
     X = sp.random_array((5000, 4000), density=0.005, rng=rng, format="csr") / 3

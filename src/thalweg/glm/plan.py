@@ -35,6 +35,7 @@ SMOOTH_CONDITION, NONSMOOTH_CONDITION, UNFACTORISED_NONSMOOTH_CONDITION = 1.5, 5
 # Where Newton's early Hessians cost so many passes each, SDCA's first epochs are a cheaper way to get near.
 COSTLY_HESSIAN, START_CONDITION = 5, 0.5
 SDCA_SPARSITY, SDCA_ENTRIES_PER_COLUMN = 0.25, 60  # with more, L-BFGS's vector arithmetic hardly shows
+SDCA_CACHED_ENTRIES = 1 << 21  # so few stay in cache, where SDCA's random order costs nothing
 
 # Chunking. Noisy labels put a share of all the rows in the support, and then it soon gives up.
 SUPPORT_PER_COLUMN = 3  # separable classes have at most one support row for each column
@@ -186,8 +187,9 @@ def _suits_sdca(costs: CostModel, hessian: HessianPlan) -> bool:
         # Beside a rare class most rows soon need no step, and on sparse rows the rest are cheap.
         return not costs.small and shape.condition() * (shape.balance if sparse else 1) < most
     if preconditioned:
-        wide = shape.stored < SDCA_ENTRIES_PER_COLUMN * shape.width
-        return sparse and wide and shape.condition() < SMOOTH_CONDITION
+        wide = shape.stored < SDCA_ENTRIES_PER_COLUMN * shape.width * shape.outputs
+        cached = family.classifies and shape.stored < SDCA_CACHED_ENTRIES
+        return sparse and (wide or cached) and shape.condition() < SMOOTH_CONDITION
     costly = hessian.share == 1 and hessian.cost > COSTLY_HESSIAN * costs.one_pass
     binary = family.classifies and shape.outputs == 1
     return sparse and costly and binary and shape.condition() * shape.balance < START_CONDITION

@@ -41,6 +41,7 @@ REPORT_EVERY, LONG_REPORT_EVERY = 16, 4  # short epochs, and long ones. A report
 # The inverse strength of the intercept's proximal term: a share of a row's leverage, plus one of 1 / ℓ″.
 INTERCEPT_LEVERAGE, INTERCEPT_FREEDOM = 0.04, 0.008
 MOST_COPIES = 2  # each further one would cost more epochs, and the memory of another model
+ROW_WORK, WORK_PER_COPY = 16, 250_000  # in entries: a row's own cost, and what repays waking a thread
 SHARED_ENTRIES_PER_COLUMN = 4  # with fewer, averaging the copies costs what the threads save
 GAP_LAG = 1.5  # an epoch ends at about the gap that the next will measure on its way, times this
 BALANCE_ROUNDING = 1e-13  # of the sum of the slopes' sizes
@@ -204,11 +205,13 @@ class Sdca:
 
 
 def _copies(objective: LinearObjective) -> int:
-    """How many threads take steps. A nonsmooth loss's steps are too long to be taken blind to each other."""
+    """How many threads take steps. Only the logistic loss's are short enough to be blind to each other."""
     blocks = objective.blocks
-    if objective.family.nonsmooth or blocks.stored < SHARED_ENTRIES_PER_COLUMN * blocks.width:
+    assert isinstance(blocks, InMemory)
+    if objective.family.link != "logit" or blocks.stored < SHARED_ENTRIES_PER_COLUMN * blocks.width:
         return 1
-    return min(blocks.threads, MOST_COPIES)
+    work = blocks.stored * objective.outputs + ROW_WORK * blocks.rows
+    return max(1, min(blocks.most_threads, MOST_COPIES, work // WORK_PER_COPY))
 
 
 def _padded(outputs: int) -> int:

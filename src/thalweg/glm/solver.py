@@ -220,7 +220,7 @@ class LinearSolver:
         point, cold = None, self._best.theta is self._null_model and not objective.family.quadratic
         rounds = cold and not self._narrow and self.plan.copy is not None
         if rounds:
-            point = newton.evaluate(self._rounded_start(newton))
+            point = newton.evaluate(self._rounded_start(newton, budget))
         elif cold and (sample := newton.directions.sample) is not None:
             point = newton.evaluate(self._warm_start(sample))
         if point is not None and point.loss < self.null_loss:
@@ -244,11 +244,11 @@ class LinearSolver:
             )
             yield self._best
 
-    def _rounded_start(self, newton: DampedNewton) -> np.ndarray:
+    def _rounded_start(self, newton: DampedNewton, budget: int) -> np.ndarray:
         """The optimum of a rounded copy of the rows. `newton` keeps what it learns on the way."""
         copied = on_rounded_rows if self.plan.copy == "rounded" else on_sparse_rows
         newton.stand_in = copied(self._objective)
-        theta = _last_point(newton, self._null_model, UntilProvable(self.certificate.tol))
+        theta = _last_point(newton, self._null_model, UntilProvable(self.certificate.tol), budget)
         newton.stand_in, self._specialised_name = None, "a start on rounded rows"
         return theta
 
@@ -322,6 +322,8 @@ def _approximate(objective: LinearObjective, null_loss: float, start: np.ndarray
     return _last_point(DampedNewton(objective, directions, null_loss), start, rule)
 
 
-def _last_point(newton: DampedNewton, start: np.ndarray, rule: StoppingRule) -> np.ndarray:
-    last = deque(newton.steps(newton.evaluate(start), rule, MOST_APPROXIMATE_STEPS), maxlen=1)
+def _last_point(
+    newton: DampedNewton, start: np.ndarray, rule: StoppingRule, budget: int = MOST_APPROXIMATE_STEPS
+) -> np.ndarray:
+    last = deque(newton.steps(newton.evaluate(start), rule, min(budget, MOST_APPROXIMATE_STEPS)), maxlen=1)
     return last[0].theta if last else start
