@@ -3,7 +3,7 @@
 W is each row's weight times the loss's curvature ℓ″, over the total weight.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -179,19 +179,26 @@ def sparse_hessian(
 def _sparse_sums(block: Block, at: _Model, place: np.ndarray, vectors: Any) -> Any:
     size = int(place.max()) + 1
     total = scipy.sparse.csr_array((size, size if vectors is None else vectors.shape[1]))
-    for rows in _compressed(block, at, place, size):
+    for rows in scaled_rows(block, lambda tile, _: np.sqrt(at.own_curvatures(tile)[:, 0]), at.shift, place):
         product = rows.T.tocsr() @ (rows if vectors is None else rows @ vectors)
         total = total + product if total.nnz else product
     return total
 
 
-def _compressed(block: Block, at: _Model, place: np.ndarray, size: int) -> Iterator[Any]:
-    """The rows times the root of their weighted curvature, as SciPy's sparse matrices."""
+def scaled_rows(
+    block: Block, factors: Callable[[Block, slice], np.ndarray], shift: np.ndarray, place: np.ndarray
+) -> Iterator[Any]:
+    """Each tile's rows times their `factors`, as SciPy's sparse matrices. Each column goes to its `place`.
+
+    `factors` is given a tile, and which of the block's rows it has.
+    """
+    size, first = int(place.max()) + 1, 0
     for tile in tiles(block, SPARSE_TILE_ENTRIES * len(block.target) // (stored(block.rows) + 1) + 1):
         count = len(tile.target)
         room = stored(tile.rows) + count + 1
         values, places, starts = np.empty(room), np.empty(room, np.int32), np.empty(count + 1, np.int32)
-        compress(tile.rows, np.sqrt(at.own_curvatures(tile)[:, 0]), at.shift, place, values, places, starts)
+        compress(tile.rows, factors(tile, slice(first, first + count)), shift, place, values, places, starts)
+        first += count
         yield scipy.sparse.csr_array(
             (values[: starts[-1]], places[: starts[-1]], starts), shape=(count, size)
         )

@@ -121,7 +121,7 @@ def _inference(
     if cov_type == "nonrobust":
         covariance = basis @ basis.T * ((1.0 if dispersion is None else dispersion) / weight)
     elif cov_type == "HC1":
-        covariance = basis @ objective.blocks.total(sandwich.row_products, scorer) @ basis.T
+        covariance = basis @ sandwich.row_products(objective.blocks, scorer) @ basis.T
         covariance *= counts.copies / weight**2
     else:
         keys, sums = objective.blocks.total(sandwich.group_sums, scorer).merged()

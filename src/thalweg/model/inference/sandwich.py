@@ -6,11 +6,14 @@ That is White's (1980) estimator, and Liang and Zeger's (1986). The scores are t
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from thalweg.blocks.rows import Block, Coded
+from thalweg.blocks.source import Blocks
+from thalweg.glm.hessian import scaled_rows
 from thalweg.glm.objective import LinearObjective
 from thalweg.kernels import passes
 from thalweg.kernels.groups import number_keys
@@ -18,6 +21,9 @@ from thalweg.kernels.product import linear_map
 from thalweg.kernels.storage import NOTHING, readable, tiles
 from thalweg.kernels.terms import LossCode
 from thalweg.model.inference.counts import frequency_of
+
+SPARSE_RATIO = 20  # of p to k: a sparse product takes some hundred times as long as a dense one
+MOST_CANCELLATION = 1e6  # which leaves ten digits
 
 
 class Scorer(NamedTuple):
@@ -39,12 +45,17 @@ class Scorer(NamedTuple):
     def size(self) -> int:
         return self.bases[0].shape[1]
 
+    def slopes(self, block: Block) -> np.ndarray:
+        """The weighted derivatives of each row's loss in its linear predictions."""
+        slopes = linear_map(block.rows, self.weights, self.shift)
+        passes.total_losses(block, self.loss, slopes[:, None])
+        return slopes
+
     def scores(self, block: Block) -> Iterator[tuple[slice, np.ndarray]]:
         """Runs of rows, with their weighted scores."""
         first = 0
         for tile in tiles(block, passes.tile_rows(block, self.size)):
-            slopes = linear_map(tile.rows, self.weights, self.shift)
-            passes.total_losses(tile, self.loss, slopes[:, None])
+            slopes = self.slopes(tile)
             scores = np.zeros((len(slopes), self.size))
             for basis, slope in zip(self.bases, slopes.T, strict=True):
                 scores += linear_map(tile.rows, basis, self.shift) * slope[:, None]
@@ -52,13 +63,46 @@ class Scorer(NamedTuple):
             first += len(slopes)
 
 
-def row_products(block: Block, scorer: Scorer) -> np.ndarray:
-    """Σ frequency·s·sᵀ, where s is the score of one of the row's observations."""
-    frequency, total = frequency_of(block), np.zeros((scorer.size, scorer.size))
+def row_products(blocks: Blocks, scorer: Scorer) -> np.ndarray:
+    """Σ frequency·s·sᵀ, where s is the score of one of a row's observations.
+
+    A row of k entries costs p² in the basis T, and k² as it is stored. So short rows are summed as they are,
+    and T is applied to the sum, unless that cancels too many digits.
+    """
+    basis, *other_outputs = scorer.bases
+    if not other_outputs and scorer.size > SPARSE_RATIO * (blocks.stored / blocks.rows + 1):
+        as_stored = blocks.total(_stored_products, scorer._replace(bases=[]))
+        total = basis.T @ (as_stored @ basis)
+        terms = as_stored.diagonal() @ np.square(basis)
+        if terms.max() <= MOST_CANCELLATION * np.median(total.diagonal()):
+            return total
+    return blocks.total(_products_in_basis, scorer)
+
+
+def _products_in_basis(block: Block, scorer: Scorer) -> np.ndarray:
+    roots, total = _root_frequencies(block), np.zeros((scorer.size, scorer.size))
     for run, scores in scorer.scores(block):
-        scores /= np.sqrt(np.where(frequency[run] > 0, frequency[run], 1))[:, None]
+        scores /= roots[run, None]
         total += scores.T @ scores
     return total
+
+
+def _stored_products(block: Block, scorer: Scorer) -> Any:
+    size = len(scorer.weights)
+    total, place = scipy.sparse.csr_array((size, size)), np.arange(size, dtype=np.int32)
+    roots = _root_frequencies(block)
+
+    def factors(tile: Block, run: slice) -> np.ndarray:
+        return scorer.slopes(tile)[:, 0] / roots[run]
+
+    for scores in scaled_rows(block, factors, scorer.shift, place):
+        total += scores.T.tocsr() @ scores
+    return total
+
+
+def _root_frequencies(block: Block) -> np.ndarray:
+    frequency = frequency_of(block)
+    return np.sqrt(np.where(frequency > 0, frequency, 1))
 
 
 @dataclass
