@@ -20,6 +20,8 @@ CURVES = {
         (2, 1.8, 1, 0),
     ),
     "saturation": ("v*t/(k + t)", lambda t, v, k: v * t / (k + t), (4, 0.5), (1, 1)),
+    "power": ("a*t^n + c", lambda t, a, n, c: a * t**n + c, (2, 1.5, 1), (1, 1, 0)),
+    "wave": ("a*sin(w*t + p)", lambda t, a, w, p: a * np.sin(w * t + p), (2, 3, 0.5), (1, 2.8, 0.3)),
 }
 NOISE = 0.05
 

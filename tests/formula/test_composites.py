@@ -8,7 +8,7 @@ import thalweg as tw
 from thalweg.formula.curvature import hessian_products
 from thalweg.formula.parser import parse
 from thalweg.formula.tape import Interpreter, build_tape
-from thalweg.kernels.least_squares import descend_on_tape, load
+from thalweg.kernels.least_squares import descend_on_tape, load_residual
 from thalweg.numerics.least_squares.state import record_states
 
 X = np.array([-40.5, -2.25, -0.3, 0.0, 0.4, 1.0, 2.5, 17.0, 3000.0])
@@ -53,7 +53,7 @@ def test_the_kernel_agrees(text):
     tape, states = tape_of(text), record_states(2)
     states[0]["size"], states[0]["trial"][:2] = 2, POINT
     states[0]["rows"] = tape.columns.shape[1]
-    descend_on_tape(states, 0, np.empty((1, 4)), *load(tape, 2, len(X), spare=3))
+    descend_on_tape(states, 0, np.empty((1, 4)), *load_residual(tape, 2, tape.columns.shape[1]))
     factor, interpreter = states[0]["trial_factor"][:3, :3], Interpreter(tape)
     block = np.vstack([interpreter.derivatives(POINT, tape.columns), CASES[text](*POINT)])
     assert factor @ factor.T == pytest.approx(block @ block.T, 1e-11, 1e-14)

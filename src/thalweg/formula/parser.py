@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from thalweg.errors import InputError
 from thalweg.formula import operations as op
@@ -71,7 +71,7 @@ class Formula:
     """For a curve, the left of `~`. `root` is then the right."""
     places: dict[str, int] = field(default_factory=dict)
     """Where each name first stands."""
-    _positions: dict[Node, int] = field(default_factory=dict)
+    _positions: dict[tuple[Any, ...], int] = field(default_factory=dict)
 
     def add(self, code: int, left: int = 0, right: int | None = None, leaf: float | str = 0.0) -> int:
         """The position of this node, which is added unless it exists (common subexpression elimination).
@@ -83,15 +83,21 @@ class Formula:
             code, right = op.SQUARE, None
         if right is None:
             right = self.add(NUMBER) if code >= 0 else 0  # an operation on one number ignores a second
-        node = Node(code, left, right, leaf)
-        if node not in self._positions:
-            self._positions[node] = len(self.nodes)
-            self.nodes.append(node)
-        return self._positions[node]
+        node = code, left, right, leaf
+        position = self._positions.setdefault(node, len(self.nodes))
+        if position == len(self.nodes):
+            self.nodes.append(Node._make(node))
+        return position
 
     def number(self, value: float) -> int:
         """The position of this number."""
         return self.add(NUMBER, leaf=value)
+
+    def copy(self) -> "Formula":
+        """The same graph, for a caller to add nodes to."""
+        return Formula(
+            self.text, [*self.nodes], self.root, self.response, {**self.places}, {**self._positions}
+        )
 
     def refuse(self, problem: str, place: int) -> NoReturn:
         """Raise the error for a mistake, with a mark under it."""
@@ -108,8 +114,7 @@ class Formula:
 def parse(text: str) -> Formula:
     """The graph of a formula. A mistake raises an `InputError` that points at its place."""
     check_length(text)
-    known = _parse(text)  # copied, since callers add nodes
-    return Formula(text, [*known.nodes], known.root, known.response, {**known.places}, {**known._positions})
+    return _parse(text).copy()
 
 
 @lru_cache(maxsize=CACHED_FORMULAS)

@@ -65,9 +65,7 @@ def build_tape(
 
     `known` has the values of the other names: numbers, or columns with `rows` entries.
     """
-    kinds = tuple(
-        [(name, not isinstance(value, float) and np.ndim(value) > 0) for name, value in known.items()]
-    )
+    kinds = tuple([(name, _is_column(value)) for name, value in known.items()])
     steps, folded, constants, columns = _lay_out(tuple(formula.nodes), root, tuple(parameters), kinds)
     if not len(steps):  # a tape ends with an operation
         root = formula.add(op.ADD, root, formula.number(0.0))
@@ -80,6 +78,10 @@ def build_tape(
         np.array([values[index] for index in constants], dtype=float),
         np.array([values[index] for index in columns], dtype=float).reshape(len(columns), max(1, rows)),
     )
+
+
+def _is_column(value: Any) -> bool:
+    return not isinstance(value, float) and np.asarray(value).ndim > 0
 
 
 @lru_cache(maxsize=CACHED_FORMULAS)

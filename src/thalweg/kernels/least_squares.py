@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
+from thalweg.formula.operations import Tape
 from thalweg.kernels.compiler import INLINED, called, compact, inner, kernel
-from thalweg.kernels.interpreter import Machine, round_up, run, set_parameters, start
-from thalweg.kernels.interpreter import load as load
+from thalweg.kernels.interpreter import Machine, Program, load, round_up, run, set_parameters, start
 from thalweg.kernels.pointers import bare
 from thalweg.kernels.storage import aligned_zeros
 from thalweg.numerics.least_squares import differences, levenberg_marquardt, optimality, qr, trust_region
@@ -125,7 +125,12 @@ def _absorb(state: Any, block: Any, count: int, is_later: bool) -> None:
     qr.triangularize(block, columns, rows, state.trial_factor)
 
 
-# The method on a tape whose value is a row's residual. Its program has a spare lane for each column of [J r].
+# The method on a tape whose value is a row's residual.
+
+
+def load_residual(tape: Tape, size: int, rows: int) -> Program:
+    """Its program, with spare lanes for the factor of the rows before a block."""
+    return load(tape, size, rows, spare=size + 1)
 
 
 @called

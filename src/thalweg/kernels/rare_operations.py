@@ -13,10 +13,13 @@ from numba.extending import overload
 
 from thalweg.formula import operations
 from thalweg.formula.faddeeva import faddeeva
-from thalweg.formula.operations import operate
+from thalweg.formula.operations import LOG, POWER, SQRT, operate
+from thalweg.kernels import elementary  # noqa: F401 (it vectorises `exp` and `log`)
 from thalweg.kernels.compiler import INLINED, OPTIONS, called, kernel
+from thalweg.kernels.losses import exp, log
 from thalweg.kernels.numba_internals import c_address
 
+USUAL_RANGE = 1e300  # positive numbers within this factor of 1 need no special case
 DIGAMMA_SERIES_FROM = 16.0  # where the asymptotic series, to the power 10, gives every digit
 
 
@@ -39,8 +42,23 @@ for _function in (faddeeva, operations.arithmetic, operations.unary_function, op
 
 
 def _operate(code: int, lanes: int, left: Any, right: Any, value: Any, by_left: Any, by_right: Any) -> None:
+    """`operate` on each lane. The commonest three run on many lanes at once, wherever `left` is usual."""
+    if code == SQRT:
+        for lane in range(lanes):
+            value[lane] = root = math.sqrt(left[lane])
+            by_left[lane] = 0.5 / root
+    elif code == LOG:
+        for lane in range(lanes):
+            value[lane], by_left[lane] = log(left[lane]), 1 / left[lane]
+    elif code == POWER:  # its error is that of rounding the exponent
+        for lane in range(lanes):
+            logarithm = log(left[lane])
+            value[lane] = power = exp(right[lane] * logarithm)
+            by_left[lane], by_right[lane] = right[lane] * power / left[lane], power * logarithm
+    is_done = (code == SQRT) | (code == LOG) | (code == POWER)
     for lane in range(lanes):
-        value[lane], by_left[lane], by_right[lane] = operate(code, left[lane], right[lane])
+        if not (is_done and 1 / USUAL_RANGE < left[lane] < USUAL_RANGE):
+            value[lane], by_left[lane], by_right[lane] = operate(code, left[lane], right[lane])
 
 
 _compiled = kernel(_operate, no_cfunc_wrapper=False, no_cpython_wrapper=True)

@@ -8,6 +8,7 @@ from typing import cast
 
 import numpy as np
 
+from thalweg.core import driver
 from thalweg.core.run import Run, Verdict
 from thalweg.core.wording.functions import BestOfStarts
 from thalweg.errors import InputError, is_count, require
@@ -31,6 +32,7 @@ SAME_VALUE = 1e-9  # relatively: two runs' values that are nearer than this diff
 # that can change its sign, one that keeps it, and one that is far.
 MAX_RESTARTS = 1_000_000  # their strata are drawn at once, and so many descents take hours
 START_RADII = (2.0, 0.9, 10.0)
+CURVES = PythonCurve, FormulaCurve
 
 
 def minimize_from_starts(
@@ -58,7 +60,7 @@ def minimize_from_starts(
             _check_start(oracle, lenient=False)
         run = _combine(runs, box, restarts)
         cast(Oracle, run.landscape).rebuild = build
-        if isinstance(run.landscape, FormulaCurve | PythonCurve):
+        if isinstance(run.landscape, CURVES):
             run = with_uncertainty(run, run.landscape, absolute_sigma)
     run.seconds = time.perf_counter() - began
     return run
@@ -66,10 +68,11 @@ def minimize_from_starts(
 
 def _descend(oracle: Oracle, settings: FunctionSettings, budget: Budget) -> FunctionRun:
     """One descent: automatic, or by the rule that the settings name."""
-    oracle.budget, drive = budget, partial(drive_within_budget, oracle)
+    oracle.budget = budget
+    drive = partial(drive_within_budget, oracle) if budget.is_limited else driver.drive
     budget.count(oracle.evaluations)
     try:
-        if settings.method == "auto" and isinstance(oracle, FormulaCurve | PythonCurve):
+        if settings.method == "auto" and isinstance(oracle, CURVES):
             run = drive(CurveSolver(oracle, settings.tol, settings.callback is not None), settings)
         elif settings.rule is None:
             run = drive(FunctionSolver(oracle, settings.tol, newton=settings.method == "newton"), settings)
@@ -81,12 +84,20 @@ def _descend(oracle: Oracle, settings: FunctionSettings, budget: Budget) -> Func
                 is_costly=not isinstance(oracle, FormulaFunction),
             )
     except RuntimeError as error:
-        # Python wraps a StopIteration that passes through a generator. The user's own is theirs to see.
-        if isinstance(error.__cause__, StopIteration) and str(error).startswith("generator raised"):
-            raise error.__cause__ from None
+        if isinstance(error.__cause__, StopIteration) and _ended_in_our_code(error.__cause__):
+            raise error.__cause__ from None  # the user's own exception is theirs to see
         raise
     run.names, run.landscape = oracle.box.names, oracle
     return FunctionRun(**vars(run), njev=oracle.gradients, active_bounds=active_bounds(oracle.box, run.x))
+
+
+def _ended_in_our_code(stop: StopIteration) -> bool:
+    """Whether it was one of our generators that turned `stop` into a RuntimeError, as PEP 479 has them do.
+
+    A traceback begins with the last frame that its exception reached.
+    """
+    trace = stop.__traceback__
+    return trace is not None and trace.tb_frame.f_globals.get("__name__", "").startswith("thalweg.")
 
 
 def _check_start(oracle: Oracle, lenient: bool) -> bool:

@@ -77,13 +77,13 @@ def fit_many(
         lower[held] = upper[held] = problems.starts[0, held]
     linear = linear_parameters(tape, size, np.flatnonzero(lower < upper).tolist())
     # With the linear parameters first, the factor's columns are usually in the order that the steps need.
-    order = np.argsort(np.logical_not(linear), kind="stable")
+    order = np.argsort(~linear, kind="stable")
     places = np.argsort(order)
     tape = _renumbered(tape, places)
     problems = problems._replace(
         starts=problems.starts.take(order, 1), typical=problems.typical.take(order, 1)
     )
-    lower, upper, linear = lower[order], upper[order], sorted(linear, reverse=True)
+    lower, upper, linear = lower[order], upper[order], linear[order]
     rows = problems.ends - problems.firsts
     most_rows = int(rows.max())
     column_error = exact_column_error(most_rows)
@@ -101,7 +101,7 @@ def fit_many(
         ):
             engine.vector(name)[:] = values
         inputs, outputs = Problems(*(each[part] for each in problems)), Fits(*(each[part] for each in fits))
-        program = engine.method.load(tape, size, most_rows, spare=size + 1)
+        program = engine.method.load_residual(tape, size, most_rows)
         engine.method.fit_on_tape(engine.states, inputs, outputs, max_steps, program)
         return part.stop
 

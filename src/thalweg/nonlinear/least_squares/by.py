@@ -10,6 +10,7 @@ from thalweg.blocks.threads import thread_count
 from thalweg.core.checks import as_floats
 from thalweg.errors import InputError, require
 from thalweg.formula.parser import parse
+from thalweg.formula.tracing import INPUT, RESPONSE, trace
 from thalweg.nonlinear.box import Box
 from thalweg.nonlinear.inputs import column_names, read_columns
 from thalweg.nonlinear.least_squares.curve_fits import CurveFits
@@ -57,8 +58,6 @@ def fit_groups(
     held = {box.name(index): float(box.start[index]) for index in np.flatnonzero(is_fixed).tolist()}
 
     def fit_rows(rows: np.ndarray, p0: dict[str, float] | None, fixed: dict[str, float]) -> CurveRun:
-        if len(rows) < (free := len(starts) - len(held | fixed)):
-            raise InputError(f"the curve has fewer rows ({len(rows)}) than parameters ({free})")
         part = {name: column[..., rows] for name, column in columns.items()}
         data = {"data": part} if formula else part
         return fit(**data, p0=p0 or given, sigma=None if sigma is None else sigma[rows], fixed=held | fixed)
@@ -75,8 +74,13 @@ def fit_groups(
         if grouping.shared:
             raise InputError("shared takes no method, loss, search, restarts, callback or limit but max_iter")
         fits = fitter.fit_singly()
+    elif formula is None and is_global:
+        fits = fitter.fit_shared_function(grouping.shared)
     elif formula is None:
-        fits = fitter.fit_shared_function(grouping.shared) if is_global else fitter.fit_singly()
+        x, y = columns["xdata"], columns["ydata"]
+        is_plain = options["jac"] is None and x.ndim == 1 and x.dtype == y.dtype == float
+        traced = trace(model, list(starts)) if is_plain else None
+        fits = fitter.fit_formula(traced, {INPUT: x, RESPONSE: y}, sigma) if traced else fitter.fit_singly()
     elif is_global:
         fits = fitter.fit_shared(formula, columns, sigma, grouping.shared)
     else:

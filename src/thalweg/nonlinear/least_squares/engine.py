@@ -92,6 +92,15 @@ class Engine:
         explained = state["ordered"][self.size, : state["free"]]
         return max(float(explained @ explained - (ROUNDING_MARGIN * state["error"]) ** 2), 0.0)
 
+    def gauss_newton_direction(self) -> np.ndarray:
+        """The Gauss-Newton step from `x`, scaled to change the fit by 1, or zeros if there is none."""
+        free, ordered, direction = self.state["free"], self.state["ordered"], np.zeros(self.size)
+        step = -ordered[self.size, :free] / np.linalg.norm(ordered[self.size, :free])
+        qr.back_substitute(ordered, free, step)
+        if np.isfinite(step).all():
+            direction[self.state["order"][:free]] = step
+        return direction
+
     def factor(self, name: str = "factor") -> np.ndarray:
         """A view of the R of [J r], by columns."""
         return self.state[name][: self.size + 1, : self.size + 1]

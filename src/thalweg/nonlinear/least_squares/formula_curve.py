@@ -1,7 +1,7 @@
 """The oracle for a curve that is written as a formula."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,12 @@ from thalweg.nonlinear.box import Box
 from thalweg.nonlinear.formula_oracles import FormulaFunction
 from thalweg.nonlinear.inputs import column_names, read_columns
 from thalweg.nonlinear.least_squares.engine import Engine, are_kernels_loaded, kernels
-from thalweg.nonlinear.least_squares.jacobians import Jacobian, TapeJacobian
-from thalweg.nonlinear.least_squares.linearity import linear_parameters
+from thalweg.nonlinear.least_squares.jacobians import CompiledJacobian, Jacobian
+from thalweg.nonlinear.least_squares.linearity import linear_in_box, mark_linear
 from thalweg.nonlinear.least_squares.oracle import LeastSquaresOracle
 from thalweg.nonlinear.least_squares.robust import RobustLoss
+
+SCALE = "`scale"  # the name of the rows' factors, which no formula can spell
 
 
 class FormulaCurve(FormulaFunction, LeastSquaresOracle):
@@ -40,8 +42,8 @@ class FormulaCurve(FormulaFunction, LeastSquaresOracle):
         self.difference = residual = difference
         self.scale, self._has_row_scales = scale, isinstance(scale, np.ndarray) and scale.ndim > 0
         if (scale != 1).any() if self._has_row_scales else scale != 1:
-            known = {**known, "`scale": scale}  # no formula can spell this name
-            residual = formula.add(op.MULTIPLY, difference, formula.add(NAME, leaf="`scale"))
+            known = {**known, SCALE: scale}
+            residual = formula.add(op.MULTIPLY, difference, formula.add(NAME, leaf=SCALE))
         self.robust, self._plain_residual = robust, residual
         if robust is not None:
             residual = robust.attach(formula, residual)
@@ -51,17 +53,15 @@ class FormulaCurve(FormulaFunction, LeastSquaresOracle):
         self.sides = self._sides()
         self._response: Any = 0.0 if self.sides is None else self._node_value(self.sides[0], {})
         weighted = self.weighted_response()
-        self.response_size = math.sqrt(weighted.dot(weighted))
+        squares, total = float(weighted.dot(weighted)), float(np.add.reduce(weighted))
+        self.response_size, self.spread = (
+            math.sqrt(squares),
+            math.sqrt(max(squares - total * total / rows, 0.0)),
+        )
 
     @property
     def rows_with_weight(self) -> int:
         return int(np.count_nonzero(self.scale)) if self._has_row_scales else self.rows * bool(self.scale)
-
-    @property
-    def spread(self) -> float:
-        """About how much the weighted data vary: their length without their mean."""
-        total = float(np.add.reduce(self.weighted_response()))
-        return math.sqrt(max(self.response_size * self.response_size - total * total / self.rows, 0.0))
 
     def weighted_response(self) -> np.ndarray:
         """The data that the model is fitted to, times `scale`. Zeros where the loss has no such side."""
@@ -72,29 +72,28 @@ class FormulaCurve(FormulaFunction, LeastSquaresOracle):
     @property
     def linear(self) -> np.ndarray:
         """A mask of the parameters that enter linearly, and so can be solved for exactly."""
-        size, box = len(self.box.start), self.box
-        varied = (box.lower < box.upper).nonzero()[0].tolist() if box.bounded else range(size)
-        return np.array(linear_parameters(self.residual.tape, size, varied))
+        return linear_in_box(self.residual.tape, self.box)
 
     @property
     def program(self) -> Any:
         """The residual's tape, as the kernels take it."""
         if self._program is None:
-            size = len(self.box.start)
-            self._program = kernels().load(self.residual.tape, size, self.rows, spare=size + 1)
+            self._program = kernels().load_residual(self.residual.tape, len(self.box.start), self.rows)
         return self._program
 
     def new_engine(self, tol: float = 0.0) -> Engine:
         engine = super().new_engine(tol)
-        engine.vector("linear")[:], engine.state["is_surely_linear"] = self.linear, True
+        mark_linear(engine, self.residual.tape, self.box)
         return engine
 
-    def jacobians(self, engine: Engine) -> Iterator[Jacobian]:
-        yield (TapeJacobian if engine.compiled else Jacobian)(self, engine)
+    def jacobians(self, engine: Engine) -> Generator[Jacobian, None, None]:
+        yield CompiledJacobian(self, engine, self.program) if engine.compiled else Jacobian(self, engine)
 
     def _sides(self) -> tuple[int, int] | None:
         """The response and the model, where the difference is between data and something else."""
         code, left, right, _ = self.formula.nodes[self.difference]
+        if code == op.SUBTRACT and np.asarray(self.known.get(str(self.formula.nodes[left].leaf))).ndim:
+            return left, right  # the usual case: a column on the left
         for response, model in ((left, right), (right, left)) if code == op.SUBTRACT else ():
             names = self._names(response)
             if self.known.keys() >= set(names) and any(np.ndim(self.known[name]) for name in names):

@@ -20,7 +20,8 @@ from thalweg.nonlinear.least_squares.curve_fits import CurveFits, Outcomes
 from thalweg.nonlinear.least_squares.formula_curve import FormulaCurve
 from thalweg.nonlinear.least_squares.global_fit import GlobalFit
 from thalweg.nonlinear.least_squares.grouping import Groups
-from thalweg.nonlinear.least_squares.single_fit import MIN_EXPLAINED
+from thalweg.nonlinear.least_squares.oracle import POOR_FIT
+from thalweg.nonlinear.least_squares.solver import NOTABLY_LOWER
 from thalweg.nonlinear.least_squares.stacked_fit import fit_stacked, parameter_places
 from thalweg.nonlinear.results import CurveRun
 from thalweg.nonlinear.settings import FunctionSettings
@@ -30,7 +31,6 @@ PILOTS = 5  # groups that find their own starts, where some are missing, and len
 MAX_SEARCHED_GROUPS = 50  # up to here every group finds its own
 SUSPECT_VARIANCE = 3.0  # times the pilots': a fit from lent starts with more may be a poor local minimum
 MAX_GLOBAL_ROUNDS = 3  # a global fit goes on if a group's careful test finds it a lower point
-NOTABLY_LOWER = 1 - 1e-6
 
 FitRows = Callable[[np.ndarray, dict[str, float] | None, dict[str, float]], CurveRun]
 """Fits the given rows alone: from the given starts or else the user's, and with further parameters fixed."""
@@ -145,9 +145,9 @@ class GroupFitter:
             & (variance <= max_variance)
             & np.isfinite(np.einsum("gii->g", best.covariance))
         )
-        # A group that its given start may have led astray is fitted alone, which says so.
+        # A group that its given start may have led astray is fitted alone, which retries or says so.
         if (~self.missing & ~curve.linear & (self.box.lower < self.box.upper)).any():
-            is_clear &= best.rss < (1 - 2 * MIN_EXPLAINED) * _squared_spreads(curve, edges)
+            is_clear &= best.rss < POOR_FIT * _squared_spreads(curve, edges)
         covariance = best.covariance if self.absolute_sigma else best.covariance * variance[:, None, None]
         outcomes, places = self.outcomes, members if len(members) < self.count else slice(None)
         outcomes.x[places], outcomes.rss[places], outcomes.covariance[places] = best.x, best.rss, covariance

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from thalweg.formula.operations import Tape
+from thalweg.formula.tape import Interpreter
 from thalweg.nonlinear.differences import EPSILON
-from thalweg.nonlinear.least_squares.engine import Engine, kernels
+from thalweg.nonlinear.least_squares.engine import Engine
 from thalweg.numerics.least_squares.state import LINEARIZE, PROBE
 
 if TYPE_CHECKING:
-    from thalweg.nonlinear.least_squares.formula_curve import FormulaCurve
     from thalweg.nonlinear.least_squares.oracle import LeastSquaresOracle
 
 MIN_ROUNDINGS = 16  # the error of an exact column after QR, in roundings, unless √rows is more
@@ -63,14 +64,10 @@ class Jacobian:
     def begin(self, x: np.ndarray) -> None:
         """Start a descent from `x`."""
         oracle, state, size = self.oracle, self.state, len(x)
-        state["max_blur"], state["min_gain"], state["noise"] = (
-            self.max_blur,
-            self.min_gain,
-            oracle.measured_noise,
-        )
-        state["precision"], state["is_rough"] = oracle.precision, oracle.model_noise > 0
-        state["typical"][:size] = oracle.box.typical
-        state["column_error"][:size].fill(self._column_error())
+        state["max_blur"], state["min_gain"] = self.max_blur, self.min_gain
+        state["noise"], state["is_rough"] = oracle.measured_noise, oracle.model_noise > 0
+        state["precision"], state["typical"][:size] = oracle.precision, oracle.box.typical
+        state["column_error"].fill(self._column_error())
         self.engine.trial[:] = x
         self.engine.begin()
 
@@ -85,8 +82,11 @@ class Jacobian:
         for second in range(state["first_probed"], state["free"]):
             for first in range(second + 1):
                 self.engine.probe_point(first, second)
-                self.oracle.write_residuals(self.engine.trial, residuals)
+                self._write_residuals(self.engine.trial, residuals)
                 probed[second, first] = residuals.dot(residuals)
+
+    def _write_residuals(self, x: np.ndarray, out: np.ndarray) -> None:
+        self.oracle.write_residuals(x, out)
 
     def _linearize(self, x: np.ndarray, is_start: bool) -> None:
         block = np.zeros((len(x) + 1, self.oracle.rows))
@@ -139,23 +139,51 @@ def seems_linear(
     return linear
 
 
-class TapeJacobian(Jacobian):
-    """Answers from the compiled tape of a formula's residual, many requests at a time."""
+class InterpretedJacobian(Jacobian):
+    """Answers from the tape of a formula's residual, which NumPy runs."""
 
-    oracle: "FormulaCurve"
+    def __init__(self, oracle: "LeastSquaresOracle", engine: Engine, tape: Tape) -> None:
+        super().__init__(oracle, engine)
+        self.tape, self._interpreter = tape, Interpreter(tape)
+
+    def _column_error(self) -> float:
+        return exact_column_error(self.oracle.rows)
+
+    def _write_residuals(self, x: np.ndarray, out: np.ndarray) -> None:
+        self.oracle.budget.spend(1)
+        self.oracle.evaluations += 1
+        out[:] = self._interpreter.values(x, self.tape.columns)
+
+    def _linearize(self, x: np.ndarray, is_start: bool) -> None:
+        block = np.empty((len(x) + 1, self.oracle.rows))
+        self._write_residuals(x, block[-1])
+        self.oracle.gradients += 1
+        block[:-1] = self._interpreter.derivatives(x, self.tape.columns)
+        self.engine.triangularize(block)
+
+
+class CompiledJacobian(Jacobian):
+    """The same in a kernel, many requests at a time."""
+
+    def __init__(self, oracle: "LeastSquaresOracle", engine: Engine, program: Any) -> None:
+        super().__init__(oracle, engine)
+        self.program = program
+
+    def _column_error(self) -> float:
+        return exact_column_error(self.oracle.rows)
 
     def descend(self, start: np.ndarray, max_steps: int, tests: bool = True) -> Iterator[Step]:
         assert tests
-        oracle, size, goes_on = self.oracle, len(start), True
+        oracle, engine, size, goes_on = self.oracle, self.engine, len(start), True
         requests = 1 if oracle.budget.is_limited else min(MAX_REQUESTS, 1 + TASK_ROWS // oracle.rows)
         self.begin(start)
         while goes_on:
             oracle.budget.spend(1)
             path = np.empty((requests, size + 2))
-            points, evaluations, jacobians, goes_on = kernels().descend_on_tape(
-                self.engine.states, max_steps, path, *oracle.program
+            points, evaluations, jacobians, goes_on = engine.method.descend_on_tape(
+                engine.states, max_steps, path, *self.program
             )
             oracle.evaluations += evaluations
             oracle.gradients += jacobians
-            for point, numbers in enumerate(path[:points].tolist()):
-                yield path[point, :size], numbers[size], bool(numbers[size + 1])
+            for point, (rss, has_dependent) in enumerate(path[:points, size:].tolist()):
+                yield path[point, :size], rss, has_dependent

@@ -1,6 +1,7 @@
 """The oracle for a sum of squares, which also gives the residuals and their Jacobian."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Generator
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,16 @@ from thalweg.nonlinear.least_squares.jacobians import Jacobian
 from thalweg.nonlinear.oracle import MIN_NOISE, Evaluation, Oracle
 from thalweg.nonlinear.quadratic_model import QuadraticModel
 
+POOR_FIT = 0.8  # of the data's variance: a minimum that leaves more unexplained may be a stray one
+
 
 class LeastSquaresOracle(Oracle):
     """f = ‖r‖² / n, the mean of the squared residuals r, which `_compute` gives."""
 
     response_size = 0.0
     """The length of the vector that the fit is subtracted from. It sets the residuals' rounding."""
+    spread: float
+    """About how much the weighted data vary: their length without their mean."""
     parts: tuple[str, ...] = ("",)
     """The names of the equal runs of rows that the data come in: two for complex data."""
     model_noise = 0.0
@@ -44,7 +49,7 @@ class LeastSquaresOracle(Oracle):
         state["lower"][:size], state["upper"][:size] = self.box.lower, self.box.upper
         return engine
 
-    def jacobians(self, engine: Engine) -> Iterator[Jacobian]:
+    def jacobians(self, engine: Engine) -> Generator[Jacobian, None, None]:
         """The ways to linearise, from the quickest. Each is asked for once `engine` has run with the last."""
         yield Jacobian(self, engine)
 
@@ -79,6 +84,10 @@ class LeastSquaresOracle(Oracle):
         """The error in f if each residual has an independent error e: e·(e + 2·√(f/n))."""
         error = max(self.measured_noise, 2 * self.precision * self.response_size) / np.sqrt(self.rows)
         return float(max(error * (error + 2 * np.sqrt(f / self.rows)), 4 * EPSILON * f, MIN_NOISE))
+
+    def is_poor_fit(self, f: float) -> bool:
+        """Whether a constant does nearly as well."""
+        return math.sqrt(f * self.rows / POOR_FIT) >= self.spread
 
     def is_exact_fit(self, f: float) -> bool:
         """Whether the residuals are no more than the data's own rounding, so that nothing can be lower."""

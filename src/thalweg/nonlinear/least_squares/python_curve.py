@@ -1,7 +1,7 @@
 """The oracle for a curve whose model is written in Python."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,24 @@ import numpy as np
 from thalweg.core.checks import REAL_KINDS
 from thalweg.core.run import Observations
 from thalweg.errors import InputError
+from thalweg.formula import operations as op
+from thalweg.formula.operations import Tape
+from thalweg.formula.parser import NAME
+from thalweg.formula.tape import Interpreter, build_tape
+from thalweg.formula.tracing import INPUT, RESPONSE, trace
 from thalweg.nonlinear.box import Box
 from thalweg.nonlinear.differences import SINGLE_EPSILON
 from thalweg.nonlinear.least_squares.differences import CentralDifferences, ForwardDifferences
-from thalweg.nonlinear.least_squares.engine import Engine
-from thalweg.nonlinear.least_squares.jacobians import MAX_STEPS, Jacobian, UsersJacobian
+from thalweg.nonlinear.least_squares.engine import ROUNDING_MARGIN, Engine
+from thalweg.nonlinear.least_squares.formula_curve import SCALE
+from thalweg.nonlinear.least_squares.jacobians import (
+    MAX_STEPS,
+    CompiledJacobian,
+    InterpretedJacobian,
+    Jacobian,
+    UsersJacobian,
+)
+from thalweg.nonlinear.least_squares.linearity import mark_linear
 from thalweg.nonlinear.least_squares.noise import NoisyDifferences, measure_noise
 from thalweg.nonlinear.least_squares.oracle import LeastSquaresOracle
 from thalweg.nonlinear.least_squares.robust import RobustLoss
@@ -29,6 +42,7 @@ class PythonCurve(LeastSquaresOracle):
     """`model(xdata, *parameters)` against `ydata`. `whiten` divides residuals by their uncertainty."""
 
     _at_ending: tuple[list[float], Any] = ([], None)  # where the steps ended, which is usually the result
+    _tape: Tape | None = None  # of the model's formula, once that has been checked. It gives the derivatives
 
     def __init__(
         self,
@@ -49,7 +63,6 @@ class PythonCurve(LeastSquaresOracle):
         self.response_size = math.sqrt(response.dot(response))
         response = whiten(ydata - np.add.reduce(ydata) / self.rows)
         self.spread = math.sqrt(response.dot(response))
-        """How much the data vary: their length without their mean."""
 
     @property
     def sigma(self) -> np.ndarray | None:
@@ -60,9 +73,24 @@ class PythonCurve(LeastSquaresOracle):
             return np.sqrt(np.asarray(self._given_sigma, dtype=float).diagonal())
         return 1 / self.whiten(np.ones(self.rows))
 
-    def jacobians(self, engine: Engine) -> Iterator[Jacobian]:
-        """The user's Jacobian or forward differences, and then whatever that run shows to be needed."""
-        state, jacobian = engine.state, (UsersJacobian if self.jac else ForwardDifferences)(self, engine)
+    def jacobians(self, engine: Engine) -> Generator[Jacobian, None, None]:
+        """The model's formula if it has one, then the user's Jacobian or forward differences, and then
+        whatever that run shows to be needed.
+        """
+        state = engine.state
+        if (tape := self._traced_tape()) is not None:
+            mark_linear(engine, tape, self.box)
+            if engine.compiled:
+                yield CompiledJacobian(
+                    self, engine, engine.method.load_residual(tape, engine.size, self.rows)
+                )
+            else:
+                yield InterpretedJacobian(self, engine, tape)
+            if self._agrees_with(engine):
+                self._tape, self.differences, self._coordinate_differences = tape, None, None
+                return
+            state["is_surely_linear"] = False
+        jacobian = (UsersJacobian if self.jac else ForwardDifferences)(self, engine)
         yield jacobian
         if self._finds_more_noise(engine):
             for _ in range(MAX_NOISY_RUNS):
@@ -76,16 +104,42 @@ class PythonCurve(LeastSquaresOracle):
         if state["request"] == UNCLEAR and not self.jac:
             yield CentralDifferences(self, engine)
 
+    def _traced_tape(self) -> Tape | None:
+        """The tape of a residual, if the model is plain arithmetic on one column."""
+        x, sigma, names = self.xdata, self._given_sigma, self.box.names or ()
+        if self.jac or len(self.parts) > 1 or (formula := trace(self.model, names)) is None:
+            return None
+        is_column = (type(x) is np.ndarray or self._has_array_inputs()) and getattr(x, "shape", 0) == (
+            self.rows,
+        )
+        if not is_column or (sigma is not None and np.ndim(sigma) > 1):
+            return None
+        columns = {INPUT: np.asarray(x, dtype=float), RESPONSE: self.ydata}
+        residual = formula.add(op.SUBTRACT, formula.add(NAME, leaf=RESPONSE), formula.root)
+        if sigma is not None:
+            columns[SCALE] = self.whiten(np.ones(self.rows))
+            residual = formula.add(op.MULTIPLY, residual, formula.add(NAME, leaf=SCALE))
+        if self.robust is not None:
+            residual = self.robust.attach(formula, residual)
+        return build_tape(formula, residual, names, columns, self.rows)
+
+    def _agrees_with(self, engine: Engine) -> bool:
+        """Whether the model itself has the sum of squares that `engine` has ended with, but for rounding."""
+        x, rss, error = engine.x.copy(), float(engine.state["rss"]), float(engine.state["error"])
+        residuals = self.residuals(x)
+        if self._is_plain:
+            self._at_ending = x.tolist(), residuals
+        return abs(math.sqrt(residuals.dot(residuals)) - math.sqrt(rss)) <= ROUNDING_MARGIN * error
+
     def _finds_more_noise(self, engine: Engine) -> bool:
         """Measure the noise where `engine` has ended, and keep it if it is more than was known."""
         state = engine.state
         if state["steps"] < 0:
             return False
-        deviation, is_confirmed = math.sqrt(state["rss"] / self.rows), state["request"] == CONVERGED
         x = engine.x.copy()
         if self._is_plain:
             self._at_ending = x.tolist(), self.residuals(x)
-        noise = measure_noise(self, x, engine.vector("norms"), deviation, is_confirmed)
+        noise = measure_noise(self, x, engine)
         if noise <= (self.model_noise or NOISE_ROUNDINGS * state["error"]):
             return False
         self.measured_noise = self.model_noise = noise
@@ -114,6 +168,8 @@ class PythonCurve(LeastSquaresOracle):
             super().write_residuals(x, out)
 
     def _differentiate(self, x: np.ndarray) -> np.ndarray:
+        if self._tape is not None:
+            return Interpreter(self._tape).derivatives(x, self._tape.columns)
         assert self.jac is not None
         result, shape = self.jac(self.xdata, *x), (self.rows, len(x))
         if np.shape(result) != shape:

@@ -1,14 +1,15 @@
 """Fit one curve: find the starts that are missing, descend, and say if a given start led nowhere."""
 
-import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
 from thalweg.core.wording.curves import ExplainsLittle
+from thalweg.errors import InputError
 from thalweg.nonlinear.box import Box
 from thalweg.nonlinear.least_squares.formula_curve import FormulaCurve
 from thalweg.nonlinear.least_squares.python_curve import PythonCurve
@@ -34,7 +35,7 @@ def fit_one(
     Unless `search` says otherwise, the missing ones are searched for, but not for a named rule, which is
     chosen to be watched.
     """
-    began, calls = time.perf_counter(), 0
+    began, calls, build = time.perf_counter(), 0, partial(_with_enough_rows, build)
     if search is None and settings.rule is None:
         searched = [start is None for start in starts.values()]
     else:
@@ -57,12 +58,21 @@ def fit_one(
     return run
 
 
+def _with_enough_rows(build: Callable[[Box], Oracle], box: Box) -> Oracle:
+    """The curve. With fewer rows than parameters, endless values would fit it equally well."""
+    curve = build(box)
+    if curve.rows < len(box.start) and curve.rows < (free := np.count_nonzero(box.lower < box.upper)):
+        raise InputError(
+            f"the curve has fewer rows ({curve.rows}) than parameters ({free}). Fix some, or add rows"
+        )
+    return curve
+
+
 def _explains_little(run: CurveRun, searched: list[bool]) -> bool:
     """Whether the fit is hardly better than a constant, and another start might change that."""
-    curve = run.landscape
-    assert isinstance(curve, FormulaCurve | PythonCurve)
+    curve = cast("FormulaCurve | PythonCurve", run.landscape)
     # R² costs a pass over the model, which a fit that is plainly good is spared.
-    if curve.sigma is None and math.sqrt(run.rss / (1 - 2 * MIN_EXPLAINED)) < curve.spread:
+    if curve.sigma is None and not curve.is_poor_fit(run.fun):
         return False
     unsearched = np.logical_not(searched) & (curve.box.lower < curve.box.upper)
     if curve.linearized is not None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from thalweg.numerics.least_squares.state import CONVERGED
 
 BASE_BUDGET, BUDGET_PER_PARAMETER = 5000, 200  # steps: far above the usual need
 MAX_RETRY_STEPS = 200  # enough for a parameter to cross many powers of ten
+NOTABLY_LOWER = 1 - 1e-6  # a sum of squares that is nearer to another may be the same minimum
 USUAL_STEPS = 30  # as a message quotes it
 MAX_NOISE_BLUR = 0.3  # of a parameter's size: noise that hides more than this leaves the fit unconfirmed
 
@@ -28,7 +30,7 @@ class CurveSolver:
 
     1. Levenberg-Marquardt, with the quickest Jacobian, until its test confirms a minimum or its steps end.
     2. For a Python model whose fit is unclear or whose values are noisy: the same with central differences.
-       An unclear fit whose amplitude has changed sign is also tried with the sign that it began with.
+       An unclear or poor fit whose amplitude has changed sign is also tried with the sign that it began with.
     3. `FunctionSolver`, whose test also knows plateaus, valleys, kinks and saddles. A noisy model is spared
        this, since that test calls it far from the path.
 
@@ -60,7 +62,8 @@ class CurveSolver:
             if self.reports_each_step:
                 yield self._report()
             ending = yield from self._descend_quickly(budget)
-            if ending is None and self._retry_with_starting_signs(budget):
+            is_suspect = ending is None or self.oracle.is_poor_fit(self._values[-1])
+            if is_suspect and self._retry_with_starting_signs(budget):
                 ending = yield from self._descend_quickly(budget)
         except (Exception, KeyboardInterrupt):
             # The driver turns Ctrl-C and a spent budget into a result, from the steps that it has seen.
@@ -101,22 +104,25 @@ class CurveSolver:
         """Descend again, first with the reversed amplitudes held at their starts. True if that ends lower.
 
         Solving for an amplitude can reverse its sign at once. That puts the fit in another basin than the
-        start was in, where it may run off, as a·log(t/b) does from a far too large b.
+        start was in: a peak that is slightly misplaced becomes a dip in the noise, and a·log(t/b) runs off
+        from a far too large b.
         """
         oracle, start = self.oracle, self._points[0]
-        is_reversed = (np.sign(start) * np.sign(self._points[-1]) < 0) & self._is_linear
-        if not is_reversed.any() or self._steps + 1 >= budget:
+        is_reversed = (np.sign(start) * np.sign(self._points) < 0).any(axis=0) & self._is_linear
+        if not is_reversed.any() or self._is_linear.all() or self._steps + 1 >= budget:
             return False
         x, rss = start, math.inf
         for held in (is_reversed, np.zeros_like(is_reversed)):
             engine = oracle.new_engine(self.tol)
             engine.vector("lower")[held] = engine.vector("upper")[held] = start[held]
-            if path := list(Jacobian(oracle, engine).descend(x, MAX_RETRY_STEPS, tests=False)):
-                x, rss, _ = path[-1]
-        if not rss / oracle.rows < self._values[-1]:
+            with closing(oracle.jacobians(engine)) as jacobians:
+                if path := list(next(jacobians).descend(x, MAX_RETRY_STEPS)):
+                    x, rss, _ = path[-1]
+        if not rss / oracle.rows < NOTABLY_LOWER * self._values[-1]:
             return False
         self._points.append(x)
         self._values.append(rss / oracle.rows)
+        oracle.linearized = None
         return True
 
     def _run(self, jacobian: Jacobian, budget: int) -> Iterator[Burst]:

@@ -127,8 +127,6 @@ def _gauss_newton_step(state: Any) -> int:
     remaining = squares(state.ordered, state.size, 0, state.free)
     if state.wants_linear_step and state.predicted_linear > WORTH_PROJECTING * remaining:
         trust_region.find_linear_step(state)
-        if state.steps == 0 and trust_region.keep_doubtful_signs(state):
-            state.projections_left = 0
         is_linear_step = not trust_region.take_step(state, state.x)
         state.step_length = 0.0
     state.wants_linear_step = False
@@ -145,7 +143,7 @@ def _newton_step(state: Any) -> int:
     """Propose Newton's step with the probed Hessian, or finish if it is negligible."""
     optimality.invert(state)
     length = optimality.find_newton_step(state)
-    if length <= state.error:
+    if length <= state.error or (state.is_rough and length * length <= rss_error(state)):
         return CONVERGED
     reaches_bound = trust_region.take_step(state, state.x)
     state.predicted = length * length

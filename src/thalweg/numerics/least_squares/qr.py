@@ -48,9 +48,10 @@ def squares(factor: Any, column: int, begin: int, end: int) -> float:
 def back_substitute(factor: Any, size: int, vector: Any) -> None:
     """Replace `vector` with R⁻¹·vector, for the leading `size` columns of R."""
     for column in range(size - 1, -1, -1):
-        vector[column] /= factor[column, column]
+        # Unlike a quotient, the reciprocal needn't wait for the columns before.
+        vector[column] = solved = vector[column] * (1 / factor[column, column])
         for row in range(column):
-            vector[row] -= factor[column, row] * vector[column]
+            vector[row] -= factor[column, row] * solved
 
 
 def forward_substitute(factor: Any, size: int, vector: Any) -> None:

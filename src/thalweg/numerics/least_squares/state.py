@@ -16,7 +16,7 @@ CONVERGED = 2
 UNCLEAR = 3
 """The steps have ended at `x`, and a more careful test must say why."""
 
-MIN_CAPACITY = 32  # parameters. Each capacity is compiled anew, so nearly every fit should have this one
+MIN_CAPACITY = 16  # parameters. Each capacity is compiled anew, so nearly every fit should have this one
 CAPACITY_GROWTH = 4
 
 
