@@ -2,6 +2,7 @@
 
 import sys
 from functools import partial
+from types import CellType, FunctionType
 
 import numpy as np
 import polars as pl
@@ -26,6 +27,11 @@ CURVES = {
 NOISE = 0.05
 
 
+def opaque(model):
+    """The same function, with a name that holds a list, so that it can't be read as a formula."""
+    return FunctionType(model.__code__.replace(co_freevars=("log",)), globals(), closure=(CellType([]),))
+
+
 def one():
     """One warm fit, from the same start. SciPy's time has no test of its minimum in it."""
     ratios = Ratios()
@@ -33,11 +39,12 @@ def one():
         for rows in (30, 1000, 10_000, 1_000_000):
             t = np.linspace(0, 4, rows)
             y = model(t, *truth) + NOISE * np.random.default_rng(0).normal(size=rows)
-            repeats = 3 if rows > 100_000 else 100
+            repeats = 2 if rows > 100_000 else 100
             theirs, (expected, _) = best_time(partial(optimize.curve_fit, model, t, y, start), repeats)
             for label, job in (
                 ("formula", partial(tw.curve_fit, f"y ~ {formula}", data={"t": t, "y": y}, p0=start)),
                 ("Python", partial(tw.curve_fit, model, t, y, start)),
+                ("opaque Python", partial(tw.curve_fit, opaque(model), t, y, start)),
             ):
                 ours, run = best_time(job, repeats)
                 assert run.success and np.allclose(run.x, expected, rtol=1e-4)
