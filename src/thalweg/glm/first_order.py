@@ -9,7 +9,6 @@ import numpy as np
 from thalweg.core.history import History
 from thalweg.core.run import Ending, Verdict
 from thalweg.firstorder.problem import Epochs, OptimizerState
-from thalweg.firstorder.solver import CHEAP_BURST
 from thalweg.glm.hessian import largest_eigenvalue, largest_row_curvature
 from thalweg.glm.objective import Iterate, LinearObjective
 from thalweg.glm.options import Options
@@ -21,7 +20,6 @@ from thalweg.glm.solver import Incumbent, LinearSolver
 from thalweg.kernels.storage import NOTHING
 
 BURST_WORK = CALL_WORK / 5  # between two looks at the progress
-TINY_PASS = 1e5  # of work: so little that a solve and a diagnosis take a few milliseconds
 BUDGET_WORK = 3e8  # the default budget is about a second's work
 LEAST_EPOCHS, MOST_EPOCHS = 1000, 100_000  # that this may come to
 DEFAULT_BATCH = 64  # rows: enough to spread a step's cost over the columns
@@ -48,20 +46,19 @@ class LinearProblem:
         self._objective, self._options, self._start = objective, options, start
         self._is_chunk, settings = mean_weight is not None, options.descent
         self.rows, self.evaluations = objective.statistics.rows, 0
+        passes = settings.max_iter or MOST_EPOCHS
         self._sgd = Sgd(
             objective,
             mean_weight or objective.weight / self.rows,
             exact=settings.learning_rate != "auto",
             watched=settings.tol != 0 or settings.callback is not None,
             detailed=settings.trace or not self._is_chunk,
+            passes=passes,
         )
         self._small = self._sgd.small
-        # A diagnosis costs tens of epochs, so a few on anything but a tiny problem go without.
-        asked = settings.max_iter or MOST_EPOCHS
-        self._is_brief = asked < CHEAP_BURST and self._sgd.pass_work > TINY_PASS
         self.max_burst_epochs = max(1, int(BURST_WORK / self._sgd.pass_work))
-        if self._is_brief:
-            self.max_burst_epochs = min(self.max_burst_epochs, asked)
+        if self._sgd.is_brief:  # which tells the solver that a diagnosis isn't cheap
+            self.max_burst_epochs = min(self.max_burst_epochs, passes)
         self.budget = min(max(int(BUDGET_WORK / self._sgd.pass_work), LEAST_EPOCHS), MOST_EPOCHS)
         self._tol = settings.tol or objective.family.tolerance
         self._last: Iterate | None = None
@@ -159,7 +156,7 @@ class LinearProblem:
 
     def _is_worth_solving(self, theta: np.ndarray) -> bool:
         """With `tol=0`, a large or brief run pays for a verdict only if its gradient says that it is near."""
-        if self._is_chunk or (self._small and not self._is_brief) or self._options.descent.tol != 0:
+        if self._is_chunk or (self._small and not self._sgd.is_brief) or self._options.descent.tol != 0:
             return not self._is_chunk
         objective, point = self._objective, self._at(theta)
         gradient = point.gradient

@@ -10,6 +10,7 @@ from thalweg.blocks.memory import InMemory
 from thalweg.blocks.rows import Block
 from thalweg.core.history import EVERY_UPDATE_WORK, History
 from thalweg.firstorder.problem import Epochs, OptimizerState
+from thalweg.firstorder.solver import CHEAP_BURST
 from thalweg.glm.objective import LinearObjective
 from thalweg.glm.parameters import from_rule_vector, to_rule_vector
 from thalweg.glm.shuffling import row_order
@@ -23,6 +24,7 @@ CALL_WORK = 5e7  # about a tenth of a second, after which a kernel returns to he
 ROW_WORK = 20  # a row's loss and bookkeeping
 COLUMN_WORK = 20  # a call sets up and flushes every parameter, so it does at least this much work for each
 SMALL_PASS = 1e6  # below this, Python's overhead counts, and one call takes many passes
+TINY_PASS = 1e5  # below this, even a solve and a diagnosis take only a few milliseconds
 SHORT_ROW = 32  # columns: on fewer, the vectorised pass finds the loss sooner than the steps can sum it
 
 
@@ -34,17 +36,25 @@ class Sgd:
     """
 
     def __init__(
-        self, objective: LinearObjective, mean_weight: float, exact: bool, watched: bool, detailed: bool
+        self,
+        objective: LinearObjective,
+        mean_weight: float,
+        exact: bool,
+        watched: bool,
+        detailed: bool,
+        passes: int,
     ) -> None:
         """`exact` rules out approximate lazy updates. `watched` asks for the exact loss after each epoch,
         where a large problem would otherwise report the mean of its batches' losses. `detailed` has every
-        update recorded for as long as that is cheap."""
+        update recorded for as long as that is cheap. At most `passes` are asked for."""
         self._objective, self._mean_weight, self._exact = objective, mean_weight, exact
         blocks = objective.blocks
         self.pass_work = (blocks.stored + blocks.width + ROW_WORK * blocks.rows) * objective.outputs
         self.small = self.pass_work < SMALL_PASS
         short = blocks.stored == blocks.rows * blocks.width < SHORT_ROW * blocks.rows and not blocks.costly
-        self._sums_losses = not (watched or short or self.small)
+        self.is_brief = passes < CHEAP_BURST and self.pass_work > TINY_PASS
+        """Whether the run is so short that exact losses or a diagnosis would take most of its time."""
+        self._sums_losses = not (watched or short or (self.small and not self.is_brief))
         self._detail = EVERY_UPDATE_WORK * detailed
         self._clock = np.zeros(blocks.width)
         self._block = (
@@ -61,11 +71,13 @@ class Sgd:
         if needs_python or (epochs.batch >= self._objective.statistics.rows and not small):
             pieces = self._in_python(optimizer, epochs)
         else:
-            pieces = self._whole_passes(optimizer, epochs) if small else self._long_passes(optimizer, epochs)
+            is_detailed = self._objective.statistics.rows / epochs.batch * self.pass_work <= self._detail
+            whole = small and (is_detailed or not self._sums_losses)
+            pieces = self._whole_passes(optimizer, epochs) if whole else self._long_passes(optimizer, epochs)
         return History(*map(np.concatenate, zip(*pieces, strict=True)))
 
     def _whole_passes(self, optimizer: OptimizerState, epochs: Epochs) -> Iterator[History]:
-        """Many passes in one call, with every update recorded for as long as that is cheap."""
+        """Many passes in one call, with every update recorded for as long as that is cheap. At most `passes` are asked for."""
         assert self._block is not None
         rows = row_order(self._block, None)
         steps = -(-len(rows) // epochs.batch)
