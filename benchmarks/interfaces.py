@@ -15,7 +15,7 @@ import polars as pl
 import scipy.sparse
 from common import Ratios, best_time
 from sklearn.compose import make_column_transformer
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, SGDRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
@@ -55,10 +55,6 @@ def fits(ratios):
     X = random.normal(size=(20_000, 13))
     y = X.sum(axis=1) + random.normal(size=len(X))
     race(ratios, "fit 20,000 x 13", lambda: tw.Regressor().fit(X, y), {"Ridge": lambda: Ridge().fit(X, y)})
-    ours, theirs = tw.Regressor(), SGDRegressor()
-    for rows in (100, 20_000):
-        peer = {"SGDRegressor": partial(theirs.partial_fit, X[:rows], y[:rows])}
-        race(ratios, f"partial_fit {rows:,} x 13", partial(ours.partial_fit, X[:rows], y[:rows]), peer)
 
     X = random.normal(size=(200_000, 30)) + random.normal(size=(200_000, 1))
     labels = X @ random.normal(size=30) / 4 > random.logistic(size=len(X))
