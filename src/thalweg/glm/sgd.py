@@ -77,7 +77,7 @@ class Sgd:
         return History(*map(np.concatenate, zip(*pieces, strict=True)))
 
     def _whole_passes(self, optimizer: OptimizerState, epochs: Epochs) -> Iterator[History]:
-        """Many passes in one call, with every update recorded for as long as that is cheap. At most `passes` are asked for."""
+        """Many passes in one call, with every update recorded for as long as that is cheap."""
         assert self._block is not None
         rows = row_order(self._block, None)
         steps = -(-len(rows) // epochs.batch)
