@@ -33,11 +33,13 @@ def race(ours, peers, X, y, objective, tol):
     assert ours.run_.success, ours.run_.message
     reached, results = objective(ours), []
     for name, make in peers.items():
+        gap = np.inf
         for peer_tol in TOLERANCES:
             taken, model = best_time(lambda: make(peer_tol).fit(X, y), patience=1)  # noqa: B023
-            gap = objective(model) / reached - 1
+            last, gap = gap, objective(model) / reached - 1
             assert gap > -tol, f"{name} is lower by {-gap:.1e}"
-            if gap < tol or taken > 20 * seconds + 1:
+            stuck = taken > 1 and gap > last / 2  # as LinearSVC is by the penalty on its intercept
+            if gap < tol or stuck or taken > 20 * seconds + 1:
                 break
         results.append((gap >= tol, taken, name, f"the peer stopped {gap:.0e} short" * bool(gap >= tol)))
     _, taken, name, note = min(results)
