@@ -21,6 +21,7 @@ LOOSEST, FORCING = (
 )  # a round's relative gap is at most this, and this share of the bound's last rise
 TIGHTEST = 0.3  # of `tol`
 TRIAL_ROUNDS, CROWDED = 4, 2  # after these, so many times `most_rows` inside the margin show noisy labels
+MISFIT = 0.1  # a chunk that gets this share of its own rows wrong needs no further trial
 MOST_ROUNDS = 40  # a limit only: ten or so find the support
 
 
@@ -51,7 +52,8 @@ class Chunking:
             yield rounds, theta, lower_bound
             margin = np.where(weight > 0, self._margins(theta), np.inf)
             last, chunk = chunk, _next_chunk(chunk, margin)
-            crowded = rounds >= TRIAL_ROUNDS and np.count_nonzero(margin < 1) > CROWDED * self._most_rows
+            judged = rounds >= TRIAL_ROUNDS or np.mean(margin[last] < 0) > MISFIT
+            crowded = judged and np.count_nonzero(margin < 1) > CROWDED * self._most_rows
             stuck = precision == TIGHTEST * tol and np.isin(chunk, last).all()
             if len(chunk) > self._most_rows or crowded or stuck or len(set(block.target[chunk])) < 2:
                 return
