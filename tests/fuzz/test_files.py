@@ -45,7 +45,7 @@ def test_cells_come_back_as_pythons_csv_wrote_them():
     def check(given):
         text, rows, piece = given
         cells, notes = cells_of(text, piece=piece)
-        assert (cells, notes) == (rows, []) or "ditto" in str(notes[0])
+        assert (cells, notes) == (rows, []) or "DittoMarks" in repr(notes)  # two meanings, and a note
 
     assert fuzz(25, make, check) >= 23
 

@@ -34,7 +34,8 @@ def test_precedence_is_pythons():
             expected = eval(text.replace("^", "**").replace("2.²", "(2.**2)"))
         except (ArithmeticError, TypeError):
             return
-        if not isinstance(expected, complex):
+        cut_short = np.isnan(constant(text)) and {"<", ">"} & set(text)  # Python may skip a chain's end
+        if not (isinstance(expected, complex) or cut_short):
             assert constant(text) == pytest.approx(float(expected), rel=1e-9, abs=1e-12)
 
     operands, operators = ["2.", ".5", "-3.", "1e0", "+-1.5", "2.²"], ["+", "-", "*", "/", "^", "<", ">="]
