@@ -121,3 +121,17 @@ def test_a_quantile_fit_does_not_creep_where_the_hessian_lacks_digits(seed, l1_r
     y = X[:, :60] @ rng.normal(size=60) + rng.normal(size=20)
     run = reference.fit(X, y, loss="quantile", quantile=0.9, alpha=1e-6, l1_ratio=l1_ratio).run
     assert run.success and run.nit < 200
+
+
+def test_a_growing_gram_matrix_gives_the_peers_lasso(only_sweeps, monkeypatch):
+    from sklearn.linear_model import Lasso
+
+    monkeypatch.setattr(column_model, "dense_costs", lambda *shape: (1e4, 1e3))
+    monkeypatch.setattr(working_columns, "CHEAP_COPY", 0)
+    monkeypatch.setattr(proximal_newton, "LEAST_WORKING_SET", 6)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 90)).cumsum(axis=1)
+    y = X[:, ::2] @ rng.normal(size=45) + rng.normal(size=500)
+    fit, peer = reference.fit(X, y, alpha=0.05, l1_ratio=1), Lasso(0.05, tol=1e-12, max_iter=10**5).fit(X, y)
+    assert fit.run.success and 2 < fit.run.nit < 12 and "coordinate descent" in fit.run.method
+    assert fit.coef[0] == pytest.approx(peer.coef_, abs=1e-5)

@@ -22,11 +22,12 @@ CACHED_ENTRIES = 4e6  # fit the last-level cache
 GRAM_PRODUCT, SOLVE_CUBE, SOLVE_SQUARE, SOLVE_CALL = 0.011, 1 / 40, 10, 6e4
 
 
-def dense_costs(columns: int, rows: int) -> tuple[float, float]:
-    """Of a sweep of so many dense columns, and of a solve on their Gram matrix."""
+def dense_costs(columns: int, rows: int, known: int = 0) -> tuple[float, float]:
+    """Of a sweep of so many dense columns, and of a solve on their Gram matrix, if so many are `known`."""
     entry = DENSE_ENTRY if rows * columns < CACHED_ENTRIES else UNCACHED_ENTRY
-    each_pair = GRAM_PRODUCT * rows / 2 + SOLVE_CUBE * columns + SOLVE_SQUARE
-    gram = each_pair * columns**2 + SOLVE_CALL if columns <= MOST_GRAM_COLUMNS else np.inf
+    products = GRAM_PRODUCT * rows * (columns**2 - known**2) / 2
+    solve = (SOLVE_CUBE * columns + SOLVE_SQUARE) * columns**2 + SOLVE_CALL
+    gram = products + solve if columns <= MOST_GRAM_COLUMNS else np.inf
     return entry * rows * columns + SWEEP_CALL, gram
 
 
@@ -73,6 +74,8 @@ class ModelSolver:
         self._dense = isinstance(columns, np.ndarray)
         self._moments = np.full((2, len(columns) if self._dense else len(columns.starts)), np.nan)
         self._scratch = np.empty_like(rows.moves)
+        self._gram, self._multiplied = np.empty((0, 0)), np.empty(0, int)
+        self._places = np.full(self._moments.shape[1] * self._dense, -1)
         self.cost = 0.0
         """Of the work so far."""
 
@@ -113,7 +116,8 @@ class ModelSolver:
     def _costs(self, slots: np.ndarray) -> tuple[float, float]:
         """Of a sweep of these columns, and of a solve on their Gram matrix."""
         if self._dense:
-            return dense_costs(len(slots), self._columns.shape[1])
+            known = int(np.count_nonzero(self._places[slots] >= 0)) if self._constant else 0
+            return dense_costs(len(slots), self._columns.shape[1], known)
         starts = self._columns.starts
         return SPARSE_ENTRY * (starts[slots + 1] - starts[slots]).sum() + SWEEP_CALL, np.inf
 
@@ -122,10 +126,7 @@ class ModelSolver:
         rows, x = self._rows, np.zeros(len(model.start))
         among = (awake | (model.start != 0)).nonzero()[0]
         slots, start, means, count = model.slots[among], model.start[among], model.means[among], len(among)
-        padded = np.concatenate([slots, slots[:1].repeat(-count % 4)])
-        gram = np.zeros((len(padded), len(padded)))
-        add_gram(self._columns, padded, rows.curvatures, gram)
-        hessian = gram[:count, :count] * rows.curvature_unit
+        hessian = self._products(slots)
         hessian -= np.outer(means, means * model.intercept_curvature)
         hessian.ravel()[:: count + 1] = model.diagonal[among]
         gradient = model.gradient[among] + model.ridge[among] * start
@@ -133,6 +134,20 @@ class ModelSolver:
         rows.moves[:] = 0
         add_combination(self._columns, model.slots, (x - model.start) / rows.move_unit, rows.moves)
         return x
+
+    def _products(self, slots: np.ndarray) -> np.ndarray:
+        """XᵀCX for these columns. While the curvatures are constant, only new products are worked out."""
+        known = len(self._gram) if self._constant and len(self._gram) < 2 * len(slots) else 0
+        if not known:
+            self._places[:] = -1
+        new = slots[self._places[slots] < 0]
+        self._places[new] = np.arange(known, known + len(new))
+        self._multiplied = np.concatenate([self._multiplied[:known], new, new[:1].repeat(-len(new) % 4)])
+        gram = np.zeros((len(self._multiplied),) * 2)
+        gram[:known, :known] = self._gram[:known, :known]
+        add_gram(self._columns, self._multiplied, self._rows.curvatures, known, gram)
+        self._gram, places = gram, self._places[slots]
+        return gram.take(places, axis=0).take(places, axis=1) * self._rows.curvature_unit
 
     def _extrapolate(self, model: QuadraticModel, steps: np.ndarray, x: np.ndarray) -> None:
         """Try the affine combination of the latest iterates whose `steps` most nearly cancel."""

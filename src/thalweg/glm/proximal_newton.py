@@ -21,10 +21,9 @@ CREEPING_STEPS = 30  # on one smoothing. Newton's method needs far fewer, unless
 
 # The working set.
 LEAST_WORKING_SET = 100  # a matrix this small costs next to nothing
-LEAST_LONG_COLUMNS = (
-    20  # for a quadratic with costly passes, where copying 100 columns would take a whole pass
-)
+LEAST_LONG_COLUMNS = 15  # for a quadratic with costly passes, where copying 100 would take a whole pass
 GROWTH = 3  # the most columns in the set, for each non-zero coefficient
+FULL = 0.85  # a set with this share of non-zeros was far too small, and grows twice over
 
 # Solving it with the Hessian.
 SUBPROBLEM_TOL, INCOMPLETE_SUBPROBLEM_TOL = 1e-9, 1e-3  # looser while the set still lacks violators
@@ -36,12 +35,8 @@ AFFORDABLE_PASSES, AFFORDABLE_CONSTANT_PASSES = 20, 60  # for one Hessian. A con
 AFFORDABLE_COST = 2e7  # nanoseconds: for any problem
 
 # The sample whose optimum is the start.
-START_ROWS, LEAST_START, LARGEST_START = (
-    3,
-    0.04,
-    0.13,
-)  # rows for each column, within these shares of them all
-START_ENTRIES = 400  # in a typical column
+START_ROWS, START_ENTRIES = 3, 400  # for each column, and in a typical one
+LEAST_START, LARGEST_START = 0.04, 0.13  # shares of the rows
 COSTLY_PASS = 3e6  # nanoseconds. With cheaper passes, the sample's own steps cost more than they save
 
 
@@ -51,8 +46,8 @@ class ProximalNewton:
     The set holds the non-zero coefficients, and the zeros that most violate the KKT condition |gⱼ| ≤ l1ⱼ
     (as in Johnson and Guestrin's Blitz, 2015). Coordinate descent solves the subproblem, in the cheaper of
     two ways: on the set's Hessian, or on a copy of its columns. Once sweeps of the columns have cost as much
-    as the Hessian would, that is taken instead. Where neither will fit, the direction is OWL-QN's.
-    Where the formed Hessian has too few digits, so that steps only creep, it is `OrthantNewton`'s.
+    as the Hessian would, that is taken instead. Where neither will fit, the direction is OWL-QN's. Where the
+    formed Hessian has too few digits, so that steps only creep, it is `OrthantNewton`'s.
     """
 
     name = BY_HESSIAN
@@ -67,24 +62,16 @@ class ProximalNewton:
         self._hessian, self._owl_qn = _WorkingHessian(costs), OwlQn(self._l1, live, costs)
         few = objective.family.quadratic and costs.one_pass > COSTLY_PASS and costs.shape.in_memory
         self._least_room = LEAST_LONG_COLUMNS if few else LEAST_WORKING_SET
-        self._steps = 0
+        self._steps, self._room = 0, np.inf
         self._columns = WorkingColumns(objective, costs)
 
     @property
     def sample(self) -> LinearObjective | None:
         """Rows whose own optimum shows which columns matter, where that saves several Newton steps."""
         shape = self._costs.shape
-        share = max(
-            START_ROWS * shape.width / shape.rows,
-            START_ENTRIES * shape.width / max(shape.stored, 1),
-            LEAST_START,
-        )
-        if (
-            shape.family.quadratic
-            or shape.family.piecewise
-            or share > LARGEST_START
-            or self._costs.one_pass < COSTLY_PASS
-        ):
+        rows = shape.width * max(START_ROWS, START_ENTRIES * shape.rows / max(shape.stored, 1))
+        share, curved = max(rows / shape.rows, LEAST_START), shape.family.link in ("logit", "log")
+        if not curved or share > LARGEST_START or self._costs.one_pass < COSTLY_PASS:
             return None
         sample = self._objective.sampled(share)
         return sample if sample.weight else None
@@ -98,7 +85,8 @@ class ProximalNewton:
         off_balance = np.abs(gradient[nonzero] + self._l1[nonzero] * np.sign(theta[nonzero]))
         violation = (off_balance * self._inverse_l1[nonzero]).max(initial=max(kkt_ratio.max() - 1, 0))
         kkt_ratio[nonzero] = kkt_ratio[self._unpenalised] = np.inf
-        room = max(GROWTH * len(nonzero), self._least_room, self._columns.least_room)
+        growth = GROWTH**2 if len(nonzero) > FULL * self._room else GROWTH
+        self._room = room = max(growth * len(nonzero), self._least_room, self._columns.least_room)
         chosen = _largest(kkt_ratio, NEAR_VIOLATION, room)
         if not len(chosen):
             return Step(np.zeros(point.theta.shape), 0.0)

@@ -171,7 +171,7 @@ class RowSpace:
         for first in columns[::step]:
             chunk = room[: rows * min(step, columns.stop - first)].reshape(rows, -1)
             standardise(self._rows, first, self._mean, self._root, chunk)
-            add_gram(frozen(chunk), slots, ones, total)
+            add_gram(frozen(chunk), slots, ones, 0, total)
         return total[:rows, :rows].astype(np.float32)
 
 

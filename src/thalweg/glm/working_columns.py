@@ -11,7 +11,7 @@ from thalweg.glm.costs import CostModel, HessianPlan
 from thalweg.glm.objective import Iterate, LinearObjective
 
 # Which columns.
-TALL_SHARE, WIDE_SHARE = 0.08, 0.2  # of them all, at first. Few rows rank the columns poorly
+TALL_SHARE, WIDE_SHARE = 0.05, 0.15  # of them all, at first. Few rows rank the columns poorly
 FAR_VIOLATION = 0.4  # copying sparse columns reads every entry, so those from this KKT ratio up come along
 CHEAP_COPY = 1e6  # entries. Copying so few costs less than coming back for more
 
@@ -29,7 +29,7 @@ POOR_REDUCTION, MOST_POOR_ROUNDS = (
 )  # so do rounds on a Gram matrix that leave this much of the violation
 
 # How precisely, as the largest KKT violation.
-LOOSEST_KKT, TIGHTEST_KKT = 0.1, 5e-7  # the certificate needs a violation a little below the default `tol`
+LOOSEST_KKT, TIGHTEST_KKT = 0.2, 5e-7  # the certificate needs a violation a little below the default `tol`
 SETTLED_DENSE, SETTLED_SPARSE = 0.3, 3.0  # from here on, the columns that were left out seldom come in
 ONE_ROUND_KKT = 2.5  # from a larger violation, rounding in float32 keeps the tightest out of reach
 FIRST_ROUND_REDUCTION = 1e-4  # so that round stops about one Newton step short of it

@@ -203,12 +203,12 @@ def try_step(columns: Any, model: Any, rows: Any, x: Any, step: Any, moves: Any)
 
 
 @kernel
-def add_gram(columns: Any, slots: Any, curvatures: Any, gram: Any) -> None:
-    """Add XᵀCX for the columns in an array's `slots`, whose number is a multiple of four."""
+def add_gram(columns: Any, slots: Any, curvatures: Any, known: int, gram: Any) -> None:
+    """Add XᵀCX for an array's `slots`, except among the first `known`. Both counts are multiples of four."""
     four, count = uint64(4), uint64(columns.shape[1])
     for start in range(uint64(0), count, uint64(MULTIPLIED_ROWS)):
         end = min(start + uint64(MULTIPLIED_ROWS), count)
-        for a in range(uint64(0), uint64(slots.size), four):
+        for a in range(uint64(known), uint64(slots.size), four):
             for b in range(uint64(0), a + four, four):
                 left, right = _four(columns, slots[a:], start, end), _four(columns, slots[b:], start, end)
                 _add_products(left, right, curvatures[start:end], gram[a:, b:])
