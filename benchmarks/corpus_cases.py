@@ -302,6 +302,137 @@ def awkward_functions():
     yield "function.bounds/restarts", minimize(*FORMULAS["himmelblau"], bounds=[(-5, 5)] * 2, restarts=8)
 
 
+def escapes():
+    """Problems that go wrong without one of the optimality test's rarer steps, by group."""
+    t = np.linspace(0.1, 2, 25)
+    x, unit_box = np.arange(600.0), {"bounds": [(0, 2)] * 2}
+
+    def values(text, start, **settings):
+        names = "xyz"[: len(start)]
+        f = eval(f"lambda {', '.join(names)}: {text.replace('^', '**')}", dict(vars(np)))
+        return minimize(lambda v: f(*v), start, **settings)
+
+    def formula(text, start, **settings):
+        return minimize(text, dict(zip("xyz", start, strict=False)), **settings)
+
+    def fit(model, truth, start):
+        return lambda random: tw.curve_fit(model, x, model(x, *truth), start)
+
+    def scalar_fit(model, y, start):
+        return minimize(lambda p: np.sum((model(*p) - y) ** 2), start)
+
+    def tilted(floor, start):
+        def f(v):
+            return np.float32(1 + (v[1] - floor(v[0])) ** 2 - 1e-4 * v[0])
+
+        return minimize(f, start, max_iter=10)
+
+    def threshold(x, at, low, high):
+        return np.where(x < at, low, high)
+
+    groups = {
+        "pole": {
+            "logarithm": formula("log(x^2 + y^2)", [1, 2]),
+            "coulomb": formula("-1/abs(x - 1)", [3]),
+            "gravity": values("-1/hypot(x - 1, y - 2)", [3, 1]),
+        },
+        "underflow": {
+            f"{loss}-{size}": partial(separable, size=size, loss=loss)
+            for loss, size in product(("logistic", "exponential"), (2, 5))
+        },
+        "perturbations": {
+            "rank-one": formula("(x*x*y - 1)^2", [0, 0]),
+            "cubic-anisotropy": formula("x^4 + y^4 - 3*x^2*y^2 + (x^2 + y^2)^3", [0, 0]),
+            "square-product": formula("(x^2*y^2 - 1)^2", [0, 0]),
+            "landau": formula("x^4 + y^4 + z^4 - 5*x^2*y*z + (x^2 + y^2 + z^2)^3", [0, 0, 0]),
+        },
+        "sections": {
+            "threshold": fit(threshold, (170, 2, 9), [500, 0, 0]),
+            "cusp": formula("sqrt(max(x*y, 0)) + x^2 + y^2", [0, 2], bounds=[(-2, 2)] * 2),
+            "ratio": values("(x + 3)^2 + maximum(x/y, 0) + y^2", [-1, 0]),
+        },
+        "stairs": {
+            "floor": formula("floor(x)^2 + y^2", [700.5, 1]),
+            "late": fit(threshold, (450, 5, 1), [550, 4, 0]),
+            "kick": fit(lambda x, at, a: a * np.exp(-x / 300) * (x > at), (150, 3), [420, 1]),
+            "threshold": fit(threshold, (370, 1, 4), [100, 0, 0]),
+            "pulse": fit(lambda x, on, size: size * (np.abs(x - on) < 100), (300, 2), [350, 1]),
+            "switch": fit(lambda x, at, rate: rate * x * (x >= at), (200, 0.1), [400, 1]),
+        },
+        "free-by-value": {
+            "cubic": values("1000 - x^3 + y", [0, 1], **unit_box),
+            "quartic": values("(x^4 - 1)^2 + y", [0, 1], **unit_box),
+            "hill": values("(x^3/(1 + x^3) - 0.5)^2 + y", [0, 1], **unit_box),
+        },
+        "near-zero": {
+            "planck": values("(x/6.6e-34 - 1)^2", [1]),
+            "charge": values("(x/1.6e-19 - 1)^2 + (y - 2)^2", [1, 1]),
+            "electron": scalar_fit(lambda m, c: m * 1e30 * t + c, 0.9 * t + 1 + 0.01 * np.cos(9 * t), [1, 1]),
+        },
+        "multiplicity": {
+            "quartic": formula("(x - 1)^4 + (y - 2)^4", [3, 0]),
+            "sextic": formula("(x - 1)^6 + (y + x)^2", [3, 1]),
+            "cosine": formula("(1 - cos(x))^2 + y^2", [1, 1]),
+        },
+        "levelling": {
+            "saturation": scalar_fit(lambda a, k: a * t / (k + t), 3 * t + 0.1 * t * t, [1, 1]),
+            "charging": scalar_fit(lambda a, k: a * -np.expm1(-t / k), 3 * t + 0.1 * t * t, [1, 1]),
+            "logarithm": scalar_fit(lambda a, k: a * np.log1p(t / k), 3 * t + 0.1 * t * t, [1, 1]),
+            "arctangent": scalar_fit(lambda a, k: a * np.arctan(t / k), 3 * t + 0.1 * t * t, [1, 1]),
+            "tanh": scalar_fit(lambda a, k: a * np.tanh(t / k), 3 * t + 0.1 * t * t, [1, 1]),
+            "langmuir": scalar_fit(lambda a, k: a * t * t / (k + t * t), t**2.2, [1, 1]),
+            "hyperbola": formula("1 + (x - y)^2 + 1/(x + y)", [1, 2]),
+        },
+        "corrector": {
+            "wave": tilted(np.sin, [4.75, -1]),
+            "parabola": tilted(lambda x: (x - 5) ** 2, [5, 0]),
+            "catenary": tilted(lambda x: np.cosh(x - 8), [8, 1]),
+        },
+        "magnitudes": {
+            f"{degree}-{step}": partial(timestamps, degree=degree, step=step)
+            for degree, step in ((2, 60), (2, 600), (3, 86400))
+        },
+        "cancellation": {
+            f"{degree}-{offset:g}": partial(offset_polynomial, degree=degree, offset=offset)
+            for degree, offset in ((2, 5e5), (2, 1e8), (3, 1e3), (3, 3e4))
+        },
+    }
+    for group, cases in groups.items():
+        for name, case in cases.items():
+            yield f"function.escapes/{group}-{name}", case
+
+
+def separable(random, size, loss):
+    """A classifier's loss on classes that a plane separates, which has no minimum."""
+    rows = random.normal(size=(4 * size, size))
+    rows *= np.sign(rows.sum(axis=1))[:, None]
+
+    def both(w):
+        terms = np.exp(-rows @ w)
+        if loss == "logistic":
+            return np.log1p(terms).sum(), -terms / (1 + terms) @ rows
+        return terms.sum(), -terms @ rows
+
+    return tw.minimize(both, np.zeros(size), jac=True)
+
+
+def timestamps(random, degree, step):
+    """A polynomial on Unix times, as a plain function. Its highest coefficient ends far below its start."""
+    u = np.linspace(0, 1, 60)
+    powers = np.vander(1.7e9 + step * np.arange(60), degree + 1)
+    y = 20 + 3 * u + 8 * u**degree + random.normal(0, 0.3, 60)
+    return tw.minimize(lambda p: np.sum((powers @ p - y) ** 2), np.ones(degree + 1), max_evaluations=5000)
+
+
+def offset_polynomial(random, degree, offset):
+    """A robust fit of powers that are dependent to within rounding, or nearly."""
+    u = np.linspace(0, 1, 40)
+    table = {"t": offset + u, "y": 20 + 3 * u + 8 * u**2 + 5 * np.sin(5 * u) + random.normal(0, 0.3, 40)}
+    terms = " - ".join(f"p{power}*t^{power}" for power in range(degree + 1))
+    start = {f"p{power}": 0 for power in range(degree + 1)}
+    return tw.minimize(f"sqrt(1 + (y - {terms})^2)", start, data=table, max_evaluations=3000)
+
+
 def noisy_bowl(random, level):
     return tw.minimize(lambda x: np.sum((x - 1) ** 2) + level * random.normal(), [4.0, -3, 0])
 
@@ -432,6 +563,7 @@ def all_cases():
     yield from named_rule_models()
     yield from mgh_functions()
     yield from awkward_functions()
+    yield from escapes()
     yield from random_functions()
     yield from named_rule_functions()
     yield from curves()

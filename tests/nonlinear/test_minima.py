@@ -159,6 +159,24 @@ def test_the_problems_of_more_garbow_and_hillstrom(scaling, exact):
         assert run.verdict == ("plateau" if name == "linear_rank_1_with_zeros" else "converged"), name
 
 
+@pytest.mark.parametrize("shape", [lambda u: u / (1 + u), lambda u: -np.expm1(-u), np.log1p, np.tanh])
+def test_a_saturating_curve_that_only_tends_to_a_line_has_not_converged(shape):
+    t = np.linspace(0.1, 2, 25)
+    run = tw.minimize(lambda p: np.sum((p[0] * shape(t / p[1]) - 3 * t - 0.1 * t * t) ** 2), [1, 1])
+    assert not run.success, run.message
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_factorisation_without_a_gradient_is_a_valley_of_minima(seed):
+    random = np.random.default_rng(seed)
+    matrix = random.normal(size=(4, 3))
+    run = tw.minimize(
+        lambda x: np.sum((x[:8].reshape(4, 2) @ x[8:].reshape(2, 3) - matrix) ** 2), random.normal(size=14)
+    )
+    assert run.success and run.fun == pytest.approx(np.linalg.svd(matrix)[1][2] ** 2), run.message
+    assert run.nfev < 15_000
+
+
 def test_a_faint_saddle_among_many_variables():
     curvatures = np.r_[-1e-5, np.geomspace(1e-4, 1, 299)]
     run = tw.minimize(lambda x: curvatures @ x**2, np.zeros(300), jac=lambda x: 2 * curvatures * x)

@@ -30,6 +30,28 @@ def test_a_parabola_far_from_zero_reaches_the_minimum_of_the_centred_one(t, face
     assert run.fun == pytest.approx(best, rel=1e-3) and run.verdict in ("converged", "stalled"), run.message
 
 
+@pytest.mark.parametrize("start", [0, 1])
+@pytest.mark.parametrize(("degree", "offset"), [(2, 5e5), (2, 1e6), (2, 1e9), (3, 1e3), (3, 3e4), (4, 1e3)])
+def test_at_the_limit_of_rounding_a_robust_polynomial_gets_no_false_verdict(degree, offset, start):
+    (value, slope), y = LOSSES["sqrt(1 + R^2)"], Y + 5 * np.sin(5 * U)
+    powers, centred = np.vander(offset + U, degree + 1), np.vander(U - 0.5, degree + 1)
+    best = optimize.minimize(lambda p: value(centred @ p - y).mean(), np.polyfit(U - 0.5, y, degree)).fun
+
+    def both(p):
+        return value(powers @ p - y).mean(), slope(powers @ p - y) @ powers / len(y)
+
+    run = tw.minimize(both, np.full(degree + 1, start), jac=True, max_evaluations=2000)
+    assert run.verdict != "unbounded" and (not run.success or run.fun < 1.002 * best), run.message
+
+
+@pytest.mark.parametrize("method", ["auto", "newton"])
+def test_a_parabola_on_an_hour_of_timestamps_is_found_and_not_denied(method):
+    t = 1.7e9 + 60 * np.arange(60.0)
+    best = np.sum((np.polyval(np.polyfit(U, Y, 2), U) - Y) ** 2)
+    run = tw.minimize(lambda p: np.sum((p[0] + p[1] * t + p[2] * t * t - Y) ** 2), [1, 1, 1], method=method)
+    assert run.fun == pytest.approx(best, rel=5e-3) and run.verdict in ("converged", "stalled"), run.message
+
+
 @pytest.mark.parametrize("method", ["auto", "newton"])
 def test_a_wave_that_tends_to_a_parabola_has_not_converged(method):
     t = np.linspace(0.1, 2, 25)

@@ -12,8 +12,10 @@ The problem:
 1. Steps, until they become short: Levenberg-Marquardt for a sum of squares, and else `bfgs` with the Wolfe
    `line_search`. `scales` makes the first steps independent of the variables' units.
 2. The stopping test, `optimality`. It measures the `curvature`, and confirms a minimum of the
-   `quadratic_model` or takes a `trust_region` step on it. If the curvature settles nothing, `degenerate`
-   decides from `profiles` of f and, at a kink, from sampled gradients (`nonsmooth`).
+   `quadratic_model` or takes a `trust_region` step on it. Where rounding or `noise` spoils that model,
+   `narrow_valleys` measures it in a basis of its own, as it does for a function that is `rough`. If the
+   curvature settles nothing, `degenerate` decides from `profiles` of f and, at a kink, from sampled
+   gradients (`nonsmooth`).
 
 With `method="newton"` the steps of the first phase are trust-region steps too. `budget` can end any descent.
 

@@ -19,7 +19,6 @@ FIRST_STEP = 0.5  # of a variable's scale, so that the first trial takes none of
 MAX_RELATIVE_STEP = 10  # times a variable's magnitude: a poor H must not send the user's function far away
 RADIUS_GROWTH = 2.0  # a first trial is at most so many times as long as the last step, or `FIRST_STEP`
 MAX_SPREAD = 10.0  # a start that is further below the others is taken to be small by chance
-MAX_SELF_SCALING = 100.0  # the most that one secant pair may enlarge H
 MIN_KEPT_CURVATURE = 1e-4  # the share of a diagonal entry that survives an update, so that it stays positive
 
 
@@ -34,6 +33,7 @@ class Bfgs:
         is_dense = len(scale) <= limit
         self.estimate = _DenseInverseHessian(scale) if is_dense else _LimitedMemoryInverseHessian(scale)
         self.name, self._last_step = self.estimate.name, (scale, 0 * scale)  # its origin, and the step
+        self._is_blocked = False  # whether the last line search ended on a steep slope, as it does at a jump
         # A function with no gradient may hide a solver, which a rate of the wrong sign would hang.
         is_opaque = oracle.differences is not None
         self._least = np.clip(oracle.box.typical, scale / MAX_SPREAD, scale) if is_opaque else scale
@@ -41,6 +41,8 @@ class Bfgs:
     def next_iterate(self, at: Evaluation, min_step: float) -> Evaluation | None:
         """The next point. None if the step is relatively shorter than `min_step`, or finds nothing lower."""
         box = self.oracle.box
+        if self._is_blocked:
+            return None
         free = box.free(at.x, at.g)
         if self.estimate.has_curvature:
             direction, c2 = self.estimate.direction(at.g, free), QUASI_NEWTON_C2
@@ -58,10 +60,12 @@ class Bfgs:
         if better is not None:
             s, y = better.x - at.x, better.g - at.g
             self._last_step = at.x, s
+            if self.oracle.differences is not None:  # with such costly gradients, creeping on is dear
+                self._is_blocked = better.g * box.free(better.x, -s) @ s < QUASI_NEWTON_C2 * (at.g @ s)
             if box.bounded:
                 y = y * (s != 0)  # the pair describes only the variables that moved
             if 0 < s @ y < np.inf:  # the curvature condition, which keeps H positive definite
-                self.estimate.update(s, y, at.g)
+                self.estimate.update(s, y)
         return better
 
     def _length(self, x: np.ndarray, step: np.ndarray) -> float:
@@ -72,13 +76,13 @@ class Bfgs:
     def restart(self, model: QuadraticModel | None) -> None:
         """Drop what was learnt. A dense H starts again from the measured `model`, if there is one."""
         self.estimate.restart(model)
+        self._is_blocked = False
 
     @classmethod
     def on_subspace(cls, oracle: Oracle, model: QuadraticModel) -> "Bfgs":
         """BFGS that moves only in the span of the model's axes. No update leads out of it."""
         descent = cls(oracle, model.scale, limit=np.inf)
-        assert isinstance(descent.estimate, _DenseInverseHessian)
-        descent.estimate.inverse, descent.estimate.has_curvature = model.inverse_hessian(), True
+        descent.restart(model._replace(free=np.ones_like(model.free)))
         return descent
 
     def inverse_diagonal(self) -> np.ndarray | None:
@@ -87,13 +91,17 @@ class Bfgs:
 
 
 class _DenseInverseHessian:
-    """H as a matrix."""
+    """H as a matrix, V·D·Vᵀ + L: all the updates so far, applied to a diagonal matrix D.
+
+    Plain BFGS keeps its first guess of the curvature in every direction that it hasn't explored. Here, as in
+    L-BFGS, each pair refines that guess, D. V is `unexplored`, and L is what was `learnt` in the rest.
+    """
 
     name = "auto: BFGS"
 
     def __init__(self, scale: np.ndarray) -> None:
-        self.scale, self.has_curvature = scale, False
-        self.inverse = np.diag(scale * scale)
+        self.diagonal = scale * scale
+        self.restart(None)
 
     def direction(self, gradient: np.ndarray, free: np.ndarray) -> np.ndarray:
         """-H·g, or with some variables held, the quasi-Newton step in the free ones.
@@ -108,29 +116,27 @@ class _DenseInverseHessian:
         multipliers = np.linalg.lstsq(held_block, np.nan_to_num(direction[held] / unit))[0] / unit
         return (direction - self.inverse[:, held] @ multipliers) * free
 
-    def update(self, s: np.ndarray, y: np.ndarray, gradient: np.ndarray) -> None:
-        """H ← (I - ρ·syᵀ)·H·(I - ρ·ysᵀ) + ρ·ssᵀ, with ρ = 1/sᵀy (Nocedal and Wright, eq. 6.17).
-
-        `gradient` is the one from before the step.
-        """
-        sy = s @ y
-        if not self.has_curvature:
-            # The first pair sizes H by sᵀy / yᵀHy (eq. 6.20). One y is normalised, against overflow.
-            self.inverse, self.has_curvature = np.diag(self.scale**2), True
-            unit_y = y / np.abs(y * self.scale).max()
-            self.inverse *= s @ unit_y / (unit_y @ self.inverse @ y)
-        # BFGS is slow to correct a curvature that is too high, so H is first enlarged by sᵀH⁻¹s / sᵀy
-        # where that exceeds 1 (self-scaling: Al-Baali, 1998).
-        overestimate = (s @ gradient) ** 2 / (gradient @ self.inverse @ gradient) / sy
-        self.inverse *= min(max(overestimate, 1.0), MAX_SELF_SCALING)
-        rho_hy = self.inverse @ y / sy
-        half_update = np.outer((1 + y @ rho_hy) / (2 * sy) * s - rho_hy, s)
-        self.inverse += half_update + half_update.T
+    def update(self, s: np.ndarray, y: np.ndarray) -> None:
+        """H ← (I - ρ·syᵀ)·H·(I - ρ·ysᵀ) + ρ·ssᵀ, with ρ = 1/sᵀy (Nocedal and Wright, eq. 6.17)."""
+        rho_y = y / (s @ y)
+        rho_ly = self.learnt @ rho_y
+        half_update = np.outer((1 + y @ rho_ly) / (2 * s @ y) * s - rho_ly, s)
+        self.learnt += half_update + half_update.T
+        self.unexplored -= np.outer(s, rho_y @ self.unexplored)
+        self._pairs += 1  # after one for each variable, a change of D would only disturb what was learnt
+        if self._pairs <= len(s) and (diagonal := _updated_diagonal(self.diagonal, s, y)) is not None:
+            self.diagonal = diagonal
+        self._assemble(has_curvature=True)
 
     def restart(self, model: QuadraticModel | None) -> None:
-        self.has_curvature = model is not None
-        if model is not None:
-            self.inverse = np.diag(self.inverse.diagonal() * ~model.free) + model.inverse_hessian()
+        size, self._pairs = len(self.diagonal), 0
+        self.learnt = np.zeros((size, size)) if model is None else model.inverse_hessian()
+        self.unexplored = np.eye(size) if model is None else np.diag(1.0 - model.free)
+        self._assemble(has_curvature=model is not None)
+
+    def _assemble(self, has_curvature: bool) -> None:
+        self.has_curvature = has_curvature
+        self.inverse = self.unexplored * self.diagonal @ self.unexplored.T + self.learnt
 
 
 class _LimitedMemoryInverseHessian:
@@ -150,24 +156,29 @@ class _LimitedMemoryInverseHessian:
     def _apply_diagonal(self, vector: np.ndarray) -> np.ndarray:
         return np.multiply(vector, self.diagonal, out=vector)
 
-    def update(self, s: np.ndarray, y: np.ndarray, gradient: np.ndarray) -> None:
-        """Keep the pair, and give the diagonal D a BFGS update (Gilbert and Lemaréchal, 1989).
-
-        With bᵢ = (yᵀDy / sᵀy) / Dᵢ, the new 1/Dᵢ is bᵢ·(1 - bᵢsᵢ² / Σⱼbⱼsⱼ²) + yᵢ² / sᵀy. The work is done
-        in place, since the variables may be millions.
-        """
+    def update(self, s: np.ndarray, y: np.ndarray) -> None:
         self.memory.add(s, y)
-        gained = y * (1 / (s @ y))  # before y is squared, which could underflow
-        gained *= y
-        curvature = (gained @ self.diagonal) / self.diagonal
-        kept = s * s
-        kept *= curvature
-        kept *= -1 / kept.sum()
-        kept += 1
-        curvature *= np.maximum(kept, MIN_KEPT_CURVATURE, out=kept)
-        curvature += gained
-        if 0 < curvature.min() <= curvature.max() < np.inf:
-            self.diagonal, self.has_curvature = np.reciprocal(curvature, out=curvature), True
+        if (diagonal := _updated_diagonal(self.diagonal, s, y)) is not None:
+            self.diagonal, self.has_curvature = diagonal, True
 
     def restart(self, model: QuadraticModel | None) -> None:
         self.memory.forget()
+
+
+def _updated_diagonal(diagonal: np.ndarray, s: np.ndarray, y: np.ndarray) -> np.ndarray | None:
+    """The diagonal D of H after a BFGS update (Gilbert and Lemaréchal, 1989). None if it is out of range.
+
+    With bᵢ = (yᵀDy / sᵀy) / Dᵢ, the new 1/Dᵢ is bᵢ·(1 - bᵢsᵢ² / Σⱼbⱼsⱼ²) + yᵢ² / sᵀy. The work is done in
+    place, since the variables may be millions.
+    """
+    gained = y * (1 / (s @ y))  # before y is squared, which could underflow
+    gained *= y
+    curvature = (gained @ diagonal) / diagonal
+    kept = s * s
+    kept *= curvature
+    kept *= -1 / kept.sum()
+    kept += 1
+    curvature *= np.maximum(kept, MIN_KEPT_CURVATURE, out=kept)
+    curvature += gained
+    is_in_range = 0 < curvature.min() <= curvature.max() < np.inf
+    return np.reciprocal(curvature, out=curvature) if is_in_range else None

@@ -102,6 +102,9 @@ class Box:
         pressed = ((x <= self.lower) & (gradient > 0)) | ((x >= self.upper) & (gradient < 0))
         return ~pressed & (self.lower < self.upper)
 
+    def on_bound(self, x: np.ndarray) -> np.ndarray:
+        return (x <= self.lower) | (x >= self.upper)
+
     def inward(self, x: np.ndarray, step: np.ndarray) -> np.ndarray:
         """`step`, reversed or shortened in each variable where it would leave the bounds."""
         if not self.bounded:

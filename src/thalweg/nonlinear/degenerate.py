@@ -14,9 +14,10 @@ from thalweg.core.run import Verdict
 from thalweg.core.wording import functions as wording
 from thalweg.nonlinear.bfgs import MAX_DENSE_VARIABLES
 from thalweg.nonlinear.box import RESOLUTION, generic_direction
+from thalweg.nonlinear.differences import EPSILON
 from thalweg.nonlinear.least_squares.oracle import LeastSquaresOracle
 from thalweg.nonlinear.nonsmooth import MIN_SMOOTH_ORDER, classify_nonsmooth_point, growth_order
-from thalweg.nonlinear.oracle import SIGNIFICANT_CHANGE, Evaluation, Oracle
+from thalweg.nonlinear.oracle import NOTABLE_NOISE, SIGNIFICANT_CHANGE, Evaluation, Oracle
 from thalweg.nonlinear.profiles import PERTURBATION, UNDERFLOW, Edge, Profile, descend_from_perturbations
 from thalweg.nonlinear.quadratic_model import QuadraticModel
 
@@ -27,12 +28,17 @@ VALLEY_DISTANCES = (0.031, 0.13, 0.61)  # a valley is followed only so far that 
 STRAIGHT_DISTANCES = (3.7, 23.0)  # and so much further, if it is straight
 PLATEAU_DISTANCES = (*(0.61 * 1.9 ** np.arange(1, 11)), 1.1e4, 1.1e8, 1.1e12)  # if the variable has no effect
 
-PROFILED_VARIABLES = 3  # each profile costs several descents
 STEEP_ORDER = 4  # a rise from the noise by a higher power of the distance may be a jump
 MAX_PARABOLIC_ORDER = 2.5  # f rises as distance² where it has curvature; a measured power is inexact
 RUN_OFF = 1e3  # times its typical magnitude: a variable that has grown so much may be on an endless slope
 ALL_THE_WAY = 0.9  # a start that lies this far back along a flat direction shows that the run came along it
-MIN_FALL = 1e3  # times the noise: after a smaller fall, whatever is flat is flat by the noise
+
+CANCELLATION = 1e10  # times |f|: a curvature this high means that f has lost five digits or more
+ROUNDED_ZERO = 30  # times the rounding: a smaller f may be that of an exact fit
+DRIFT, KINKED_DRIFT = (
+    1e4,
+    1e6,
+)  # variables that have grown or shrunk by this factor have left the size of their start
 
 Sides = tuple[Profile, Profile]
 
@@ -49,26 +55,17 @@ def classify_degenerate_point(
     if box.growth(at.x) > RUN_OFF:  # f may fall in a narrow cone round the way that the run has come
         profiles.append(point.profile(at.x - box.start, stiff))
     doubtful = len(model.axes) - len(stiff.axes)
-    for index in range(doubtful):
-        # An inexact Hessian misjudges a valley's direction, so then every stiffer axis may correct it.
-        stiffer = model._replace(curvatures=model.curvatures[index + 1 :], axes=model.axes[index + 1 :])
-        profiles.append(point.profile(model.axes[index], stiffer if oracle.is_inexact(at.f) else stiff))
+    for axis in model.axes[:doubtful][::-1]:  # from the stiffest, as each may correct the next
+        profiles.append(point.profile(axis, point.stiff))
+        if order > MIN_SMOOTH_ORDER:
+            point.add_if_rising(profiles[-1])
+    profiles.reverse()
     degenerate_axes = sum(not _is_parabolic(sides[0]) for sides in profiles)
     if (oracle.differences is not None or not order > MIN_SMOOTH_ORDER) and len(at.x) <= MAX_DENSE_VARIABLES:
         # A jump, a cusp or a pole in one variable spoils every axis of the Hessian.
         movable = np.flatnonzero(box.lower < box.upper).tolist()
         profiles += [point.section(index) for index in movable]
-    if oracle.differences is not None and oracle.is_noisy(at.f) and len(at.x) <= MAX_DENSE_VARIABLES:
-        # Noisy differences can miss a valley altogether. Its leading variables show it in their profiles.
-        for index in {point.leader(pair) for pair in profiles[:PROFILED_VARIABLES]}:
-            others = model.free & (box.unit_vector(index) == 0)
-            if others.any():
-                across = QuadraticModel.from_hessian(np.diag(model.diagonal[others]), others, model.scale)
-                profiles.append(
-                    point.profile(box.unit_vector(index), across._replace(diagonal=model.diagonal))
-                )
-    on_bound = ((at.x <= box.lower) | (at.x >= box.upper)) & model.free
-    if degenerate_axes > 1 or on_bound.any():
+    if degenerate_axes > 1 or (box.on_bound(at.x) & model.free).any():
         descend_from_perturbations(
             oracle, at, model.axes[:doubtful], max(ahead.uncertainty(PERTURBATION) for ahead, _ in profiles)
         )
@@ -81,7 +78,33 @@ def classify_degenerate_point(
         return wording.DomainEdge()
     if any(_ends_in_jump(pair) for pair in profiles):
         return wording.Jump()
-    return point.classify_flat([pair for pair in profiles if not point.encloses_minimum(pair)])
+    cause = point.classify_flat([pair for pair in profiles if not _encloses_minimum(pair)])
+    is_smooth, is_level = order > MIN_SMOOTH_ORDER, not isinstance(cause, wording.NoDescentDirection)
+    if cause.verdict != Verdict.STALLED and _terms_cancel(oracle, at, model, is_smooth, is_level):
+        return wording.TermsCancel()
+    return cause
+
+
+def _terms_cancel(
+    oracle: Oracle, at: Evaluation, model: QuadraticModel, is_smooth: bool, is_level: bool
+) -> bool:
+    """Whether f is what is left of huge terms, so that a valley may fall by less than rounding lets f show.
+
+    An almost exact fit is such a remainder too. It differs in that its terms are of the size that the start
+    gave them, and their rounding is nothing against the fall.
+    """
+    box, size, terms = oracle.box, abs(at.f), model.diagonal @ at.x**2
+    if not terms > CANCELLATION * size:
+        return False
+    rounding, fall = EPSILON * math.sqrt(terms * size) + EPSILON**2 * terms, oracle.start_value - at.f
+    zero, growth = max(ROUNDED_ZERO * rounding, UNDERFLOW), box.growth(at.x)
+    if rounding > NOTABLE_NOISE * fall and (max(fall, size) > zero or (is_level and fall > 0)):
+        return True
+    if size <= zero:
+        return growth > CANCELLATION
+    if not is_smooth:  # a kink shows any curvature, so it takes more growth to tell
+        return growth > KINKED_DRIFT
+    return growth > DRIFT or (growth > 1 / DRIFT and DRIFT**2 * terms < model.diagonal @ box.typical**2)
 
 
 def _is_parabolic(side: Profile) -> bool:
@@ -94,6 +117,11 @@ def _ends_in_jump(sides: Sides) -> bool:
     return sides[0].rise(NEAR) == 0 and any(
         side.rise(RESOLVED) > steep and side.edge() == Edge.JUMP for side in sides
     )
+
+
+def _encloses_minimum(sides: Sides) -> bool:
+    """Whether f rises within `RESOLVED` on each side that a bound doesn't close."""
+    return all(side.rise_distance <= RESOLVED or side.meets_bound for side in sides)
 
 
 class _DegeneratePoint:
@@ -114,25 +142,23 @@ class _DegeneratePoint:
         ahead.walk([RESOLVED]).rise(NEAR)  # the longer probe may have stepped over a lower point
         if self.oracle.differences is not None:  # which can mistake the downhill side
             behind.rise(NEAR)
-        rises = ahead.rise(RESOLVED), behind.walk([RESOLVED]).rise(RESOLVED)
-        if sum(rises) > 0:  # so may both, so try the vertex of their parabola
-            vertex = RESOLVED / 2 * (rises[1] - rises[0]) / sum(rises)
-            if abs(vertex) > RESOLUTION / 4:
-                (ahead if vertex > 0 else behind).rise(abs(vertex))
+        behind.walk([RESOLVED])
         return ahead, behind
+
+    def add_if_rising(self, sides: Sides) -> None:
+        """Let the corrector move along this direction too, if f rises on both of its sides."""
+        rises, stiff = [side.rise(RESOLVED) for side in sides], self.stiff
+        if all(rise > 0 for rise in rises):
+            length = np.linalg.norm(sides[0].direction / stiff.scale)
+            curvatures = np.r_[sum(rises) / (RESOLVED * length) ** 2, stiff.curvatures]
+            self.stiff = stiff._replace(
+                curvatures=curvatures, axes=np.vstack([sides[0].direction / length, stiff.axes])
+            )
 
     def section(self, index: int) -> Sides:
         """The profile in which one variable moves alone. It owes nothing to the Hessian."""
         no_axes = self.stiff.stiffer_than(math.inf)._replace(diagonal=np.zeros(len(self.scale)))
         return self.profile(self.box.unit_vector(index), no_axes)
-
-    def encloses_minimum(self, sides: Sides) -> bool:
-        """Whether f rises within `RESOLVED` on each side: by its values, or else by an exact gradient."""
-        return all(side.rise_distance <= RESOLVED or side.meets_bound for side in sides) or (
-            self.oracle.differences is None
-            and all(0 < 2 * side.slope(RESOLVED / 4) < side.slope(RESOLVED) for side in sides)
-            and all(side.walk(VALLEY_DISTANCES).rise_distance < math.inf for side in sides)
-        )
 
     def classify_flat(self, flat: list[Sides]) -> wording.Cause:
         """The worst of what the flat directions show, or a minimum if there are none.
@@ -140,6 +166,8 @@ class _DegeneratePoint:
         A variable that has no effect is followed on its own. A random mixture stands for the other flat
         directions: if f stays level along it, it almost surely does along each.
         """
+        if 0 < self.at.f < UNDERFLOW < self.oracle.start_value and self.box.growth(self.at.x) > 1:
+            return self._level(int(np.argmax(np.abs(self.at.x) / self.box.typical)), came_down=True)
         idle = {index for index in set(map(self.leader, flat)) if not self._has_effect(index)}
         valleys = [pair for pair in flat if self.leader(pair) not in idle]
         if len(valleys) > 2:
@@ -163,8 +191,6 @@ class _DegeneratePoint:
         name, noise = box.name(index), oracle.noise(self.at.f)
         resolution = min(far.rise_distance, 1.0) * self.scale[index]
         noise_limited = wording.NoiseLimited(name, noise, resolution, oracle.differences is None)
-        if 0 < oracle.start_value - self.at.f < MIN_FALL * noise:
-            return noise_limited
         if abs(self.at.x[index]) > RUN_OFF * box.typical[index] and abs(self._way_back(near)) > ALL_THE_WAY:
             return self._level(index, came_down=far.rise_distance == math.inf)
         edge = near.edge() if near.rise_distance < math.inf else None
@@ -200,7 +226,6 @@ class _DegeneratePoint:
     def _level(self, index: int, came_down: bool) -> wording.Cause:
         """The cause where f is level but no minimum: an asymptote if f fell towards it, else a plateau."""
         name, width = self.box.name(index), self.box.upper[index] - self.box.lower[index]
-        came_down |= 0 < self.at.f < UNDERFLOW < self.oracle.start_value
         if came_down and np.isinf(width) and not isinstance(self.oracle, LeastSquaresOracle):
             return wording.Asymptote(name)
         return wording.FlatVariable(name)

@@ -81,14 +81,13 @@ def wolfe_search(oracle: Oracle, at: Evaluation, direction: np.ndarray, c2: floa
             raise ReachedMinusInfinity(x)
         predicted_change = min(0.0, at.g @ (x - at.x)) if box.bounded else length * start.slope
         decreases = f <= at.f + SUFFICIENT_DECREASE * predicted_change and f < low.f
-        # Where rounding hides the decrease, as under a large constant, an exact slope can still be trusted.
-        may_decrease = oracle.differences is None and f <= at.f + noise
-        trial = Trial(length, f, math.nan)
-        if decreases or may_decrease:
+        is_exact, trial = oracle.differences is None, Trial(length, f, math.nan)
+        if decreases or (is_exact and math.isfinite(f)):
             point = Evaluation(x, f, oracle.gradient(x))
             trial = Trial(length, f, _projected_slope(box, point, direction))
-            is_invisible = -predicted_change <= VISIBLE_DECREASE * noise
-            decreases = decreases or (is_invisible and trial.slope <= APPROXIMATE_WOLFE * start.slope)
+        # Where rounding hides the decrease, as under a large constant, an exact slope can still be trusted.
+        if is_exact and f <= at.f + noise and -predicted_change <= VISIBLE_DECREASE * noise:
+            decreases = decreases or trial.slope <= APPROXIMATE_WOLFE * start.slope
 
         if decreases and math.isfinite(trial.slope):
             if trial.slope >= c2 * start.slope or is_unbounded(box, x, f):
@@ -120,15 +119,28 @@ def _extrapolation_factor(start: Trial, low: Trial, largest: float) -> float:
 
 
 def _interpolate(low: Trial, high: Trial, breakpoint_length: float) -> float:
-    """Safeguarded quadratic interpolation of φ(low), φ′(low) and φ(high) (Nocedal and Wright, eq. 3.58).
+    """Safeguarded interpolation: quadratic, or cubic where φ′(high) is known (Nocedal and Wright, 3.5).
 
     A breakpoint between that length and `high` is tried first, so that a variable lands on its bound.
     """
     width = high.length - low.length
     above_tangent = high.f - low.f - low.slope * width
     share = -low.slope * width / (2 * above_tangent) if above_tangent > 0 else FALLBACK_SHARE
+    if (cubic := _cubic_minimum(low.slope * width, high.slope * width, above_tangent)) is not None:
+        share = min(cubic, (cubic + share) / 2)  # the choice of Moré and Thuente (1994)
     # If f rises faster than any parabola, the parabola's minimum is a uselessly short step.
     is_steep = low.length == 0 and not share > STEEP_SHARE
     share = max(share**0.5, MIN_STEEP_SHARE) if is_steep else max(share, MIN_SHARE)
     length = low.length + min(share, MAX_SHARE) * width
     return breakpoint_length if length < breakpoint_length < high.length * MAX_BREAKPOINT_SHARE else length
+
+
+def _cubic_minimum(first_slope: float, last_slope: float, above_tangent: float) -> float | None:
+    """The minimum of the cubic on (0, 1) that has these slopes, and ends so far above its first tangent."""
+    third = last_slope - first_slope - 2 * above_tangent  # its coefficients
+    second = above_tangent - third
+    discriminant = second * second - 3 * third * first_slope
+    if not (above_tangent > 0 and 0 < discriminant < math.inf):
+        return None
+    divisor = second + math.sqrt(discriminant)
+    return -first_slope / divisor if divisor > 0 else None

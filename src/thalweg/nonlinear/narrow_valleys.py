@@ -1,15 +1,15 @@
 """Newton's method in a moving basis, for a valley that is too narrow for a Hessian in the coordinates.
 
 Such a Hessian holds curvatures down to 1e-16 of its largest, and fewer if it is differenced. A parabola on
-timestamps needs more. So the Hessian is measured along axes that each raise f equally, where it is well
-conditioned, and its eigenvectors become the next axes. This is the one-sided Jacobi method (Demmel and
-Veselić, 1992), with measurements of f in place of a matrix.
+timestamps needs more, and noise leaves fewer still. So the Hessian is measured along axes that each raise f
+equally, where it is well conditioned, and its eigenvectors become the next axes. This is the one-sided Jacobi
+method (Demmel and Veselić, 1992), with measurements of f in place of a matrix.
 """
 
 import numpy as np
 
 from thalweg.core.wording import functions as wording
-from thalweg.nonlinear.box import RESOLUTION
+from thalweg.nonlinear.box import RESOLUTION, generic_direction
 from thalweg.nonlinear.differences import EPSILON, MAX_STEP
 from thalweg.nonlinear.oracle import NOISE_MARGIN, SIGNIFICANT_CHANGE, Evaluation, Oracle
 from thalweg.nonlinear.quadratic_model import MODEL_TOLERANCE, QuadraticModel
@@ -17,32 +17,40 @@ from thalweg.nonlinear.trust_region import INITIAL_RADIUS, MAX_RADIUS, SHRINKAGE
 
 STEEP_WALLS = 1e4  # times |f|: under a lesser curvature, the Hessian's rounding is about that of f itself
 OBLIQUE = 0.1  # of what its variables have alone: an axis with less curvature lies across the coordinates
-SIGNAL = 1e4  # times the noise: the second difference to aim at along each axis
-SETTLED_STRETCH = 10  # axes that need to change by less than this have given a well-conditioned Hessian
-MAX_ROUNDS, MAX_IDLE_ROUNDS = 60, 10  # each round resolves about four more digits of the curvature
+# The second difference to aim at: times the noise, and times the number of axes, whose errors add up.
+SIGNAL = 100  # with far more, f may no longer be quadratic
+EXACT_FLOOR = 1e-4  # of the noise: an exact gradient shows so faint a curvature, though values of f don't
+SETTLED_STRETCH = 3  # axes that need to change by less than this have given a well-conditioned Hessian
+MAX_ROUNDS, MAX_IDLE_ROUNDS = 60, 10  # each round resolves two or more further digits of the curvature
 MAX_BACKTRACKS = 8
 MAX_BALANCE = 1e6  # times its scale: a variable that needs more to matter has no effect
+MIN_LENGTH = 1e-14  # of the scales: a shorter axis would be rounded away
 MIN_MOVE = 1e-5  # of the scales: nearer than this, a flat minimum always has a lower point
+NOISE_LINE = 0.3  # of the axes: on so short a line, f's own shape leaves no scatter round a cubic
+NOISE_DECAY = 30  # the most that the noise may fall in one round, as a line can miss it by chance
 VALIDATION_STRETCH = -3  # to the other side, and so far that a kink or a flat bottom shows
 
 
 def may_hide_valley(at: Evaluation, model: QuadraticModel) -> bool:
-    """Whether the errors of `model` could hide a fall that values of f would show."""
+    """Whether the rounding of `model` could hide a fall that values of f would show."""
     is_oblique = model.curvatures < OBLIQUE * (model.axes**2 @ model.diagonal)
     return bool(len(model.axes) > 1 and is_oblique.any() and model.stiffness.max() > STEEP_WALLS * abs(at.f))
 
 
 class NarrowValley:
-    """The point `at`, and `axes` through it as rows, with f's slope and curvature along each."""
+    """The point `at`, and `axes` through it as rows, with f's slope and curvature along each.
 
-    def __init__(self, oracle: Oracle, at: Evaluation, model: QuadraticModel) -> None:
-        self.oracle, self.at, self.first_model = oracle, at, model
-        self.curvatures = np.full(len(model.axes), SIGNAL * self.noise)
-        self.slopes, self.axes = 0 * self.curvatures, model.whitened_axes * np.sqrt(SIGNAL * self.noise)
+    Each axis is sized for a second difference that `signal` sets. Unless the `noise` is given, it is
+    measured in each round.
+    """
 
-    @property
-    def noise(self) -> float:
-        return self.oracle.noise(self.at.f)
+    def __init__(
+        self, oracle: Oracle, at: Evaluation, model: QuadraticModel, signal: float = SIGNAL, noise: float = 0
+    ) -> None:
+        self.oracle, self.at, self.first_model, self.signal = oracle, at, model, signal * len(model.axes)
+        self.noise, self._measures_noise = noise or oracle.noise(at.f), not noise
+        self.curvatures = np.full(len(model.axes), self.signal * self.noise)
+        self.slopes, self.axes = 0 * self.curvatures, model.whitened_axes * np.sqrt(self.curvatures[0])
 
     @property
     def stiffness(self) -> np.ndarray:
@@ -50,13 +58,11 @@ class NarrowValley:
 
     def descend(self) -> bool:
         """Refine the axes, and take Newton's steps while they lead down. True if one went some way."""
-        has_moved, radius, idle_rounds = False, INITIAL_RADIUS, 0
+        has_moved, radius, idle_rounds, before = False, INITIAL_RADIUS, 0, None
         for _ in range(MAX_ROUNDS):
-            stretch = np.minimum(
-                np.sqrt(SIGNAL * self.noise / self.stiffness), MAX_STEP / self._lengths(self.axes)
-            )
+            stretch = self._stretch()
             is_settled = np.abs(np.log(stretch)).max() < np.log(SETTLED_STRETCH)
-            if idle_rounds >= MAX_IDLE_ROUNDS or (idle_rounds and is_settled):
+            if idle_rounds >= MAX_IDLE_ROUNDS or (is_settled and self.at is before):
                 break
             axes = self.axes * stretch[:, None]
             slopes, hessian = self._measure(axes)
@@ -64,10 +70,13 @@ class NarrowValley:
                 break
             self.curvatures, mixtures = np.linalg.eigh(hessian)
             self.axes, self.slopes = mixtures.T @ axes, mixtures.T @ slopes
-            idle_rounds += 1
-            if self._step(radius) > MIN_MOVE:
+            before, idle_rounds = self.at, idle_rounds + 1
+            self._step(radius)
+            is_lower = self.at.f < before.f - NOISE_MARGIN * self.noise
+            if is_lower and self._lengths(self.at.x - before.x) > MIN_MOVE:
                 has_moved, radius, idle_rounds = True, min(2 * radius, MAX_RADIUS), 0
-                self.oracle.estimate_noise(self.at.x)
+            if self._measures_noise:
+                self._estimate_noise()
         return has_moved
 
     def verdict(self) -> wording.Cause | None:
@@ -84,7 +93,7 @@ class NarrowValley:
         measured = self._measure(VALIDATION_STRETCH * self.axes)[1] / VALIDATION_STRETCH**2
         if not np.abs(measured / np.outer(roots, roots) - np.eye(len(roots))).max() < MODEL_TOLERANCE:
             return None
-        blurs = np.abs(self.axes).T @ (np.sqrt(self.noise) / roots)
+        blurs = np.sqrt(self.noise / self.curvatures @ self.axes**2)
         shares = blurs / box.uncapped_scale(self.at.x)
         if shares[index := int(shares.argmax())] <= RESOLUTION:
             return wording.ConfirmedMinimum()
@@ -100,7 +109,22 @@ class NarrowValley:
         """|H| as it was last measured. The SVD of its root keeps the faint axes accurate."""
         scale = self.first_model.scale
         _, values, axes = np.linalg.svd(self.axes / scale / np.sqrt(self.stiffness)[:, None], False)
-        return self.first_model._replace(curvatures=values**-2.0, axes=axes * scale * self.first_model.free)
+        free, curvatures = self.first_model.free, values**-2.0
+        diagonal = np.minimum(curvatures @ (axes / scale) ** 2, self.first_model.diagonal)
+        return QuadraticModel(free, scale, curvatures, axes * scale * free, diagonal)
+
+    def _stretch(self) -> np.ndarray:
+        """The factor on each axis that gives it the second difference aimed at, within limits of length."""
+        floor = self.noise * (EXACT_FLOOR if self.oracle.differences is None else 1)
+        wanted = np.sqrt(self.signal * self.noise / np.maximum(np.abs(self.curvatures), floor))
+        lengths = self._lengths(self.axes)
+        return np.clip(wanted, MIN_LENGTH / lengths, MAX_STEP / lengths)
+
+    def _estimate_noise(self) -> None:
+        """Measure the noise along the axes, where the valley's steep walls can't be taken for it."""
+        shares = NOISE_LINE * self._stretch() * generic_direction(len(self.axes))
+        self.oracle.estimate_noise_along(self.at.x, shares @ self.axes)
+        self.noise = max(self.oracle.noise(self.at.f), self.noise / NOISE_DECAY)
 
     def _lengths(self, shifts: np.ndarray) -> np.ndarray:
         """The largest relative change that each row of `shifts` makes to a variable.
@@ -127,17 +151,18 @@ class NarrowValley:
         hessian[i, j] = hessian[j, i] = rises(axes[i] + axes[j]) - ahead[i] - ahead[j]
         return (ahead - behind) / 2, hessian
 
-    def _step(self, radius: float) -> float:
-        """Backtrack along Newton's step to a clearly lower point. Returns the relative length taken."""
-        oracle, margin, longest = self.oracle, NOISE_MARGIN * self.noise, radius / self._lengths(self.axes)
-        newton = np.clip(-self.slopes * (np.abs(self.slopes) > margin) / self.stiffness, -longest, longest)
+    def _step(self, radius: float) -> None:
+        """Backtrack along Newton's step to a lower point, for as long as the predicted gain is notable."""
+        oracle, longest = self.oracle, radius / self._lengths(self.axes)
+        newton = np.clip(
+            -self.slopes * (np.abs(self.slopes) > self.noise) / self.stiffness, -longest, longest
+        )
         for _ in range(MAX_BACKTRACKS):
-            if not -self.slopes @ newton > margin:
-                break
+            if not -self.slopes @ newton > self.noise:
+                return
             x = oracle.box.clip(self.at.x + newton @ self.axes)
-            if -np.inf < oracle.value(x) < self.at.f - margin:
-                length, self.at = self._lengths(x - self.at.x), oracle.evaluate(x)
+            if -np.inf < oracle.value(x) < self.at.f:
+                self.at = oracle.evaluate(x)
                 self.slopes += self.curvatures * newton
-                return float(length)
+                return
             newton /= SHRINKAGE
-        return 0.0

@@ -7,22 +7,24 @@ import numpy as np
 
 from thalweg.core.run import Verdict
 from thalweg.core.wording import functions as wording
+from thalweg.nonlinear.bfgs import MAX_DENSE_VARIABLES
 from thalweg.nonlinear.box import RESOLUTION, generic_direction
 from thalweg.nonlinear.curvature import MAX_MATRIX_VARIABLES, KrylovCurvature, dense_models, free_variables
 from thalweg.nonlinear.degenerate import classify_degenerate_point
 from thalweg.nonlinear.gradient_check import gradient_fault
+from thalweg.nonlinear.least_squares.oracle import LeastSquaresOracle
 from thalweg.nonlinear.narrow_valleys import NarrowValley, may_hide_valley
 from thalweg.nonlinear.nonsmooth import is_pole
 from thalweg.nonlinear.oracle import NOISE_MARGIN, Evaluation, Oracle
 from thalweg.nonlinear.profiles import FoundLower, extrapolate
 from thalweg.nonlinear.quadratic_model import MODEL_TOLERANCE, QuadraticModel
+from thalweg.nonlinear.rough import Roughness
 from thalweg.nonlinear.scales import fit_scales
 from thalweg.nonlinear.trust_region import INITIAL_RADIUS, TrustRegion
 
 MAX_STALLS = 2  # after so many checks in a row with f not clearly lower, steps that f can't see are given up
 BASE_CHECKS, CHECKS_PER_VARIABLE = 200, 20  # a descent that needs more restarts than this only creeps
 REVIEW_CHECKS = 4  # a run that needs so many checks may be slow because its scales or `hess` are wrong
-CANCELLING_GROWTH = 1e6  # variables that have grown so much, in a valley beyond rounding, prove no minimum
 STEP_MARGIN = 10  # steps go on to this factor below `tol`
 STIFF_SHARES = (1e-12, 1e-8, 1e-4, 1e-2)  # of the largest curvature: where to part stiff from doubtful axes
 
@@ -50,6 +52,8 @@ class Finding(NamedTuple):
 class OptimalityTest:
     """Decide whether a point is a local minimum, or find a better one. There are four stages.
 
+    A function that has no gradient is first searched for jumps: see `Roughness`.
+
     1. Newton: measure the Hessian in the free variables. Confirm the minimum, or take a trust-region step.
     2. If neither works, the derivatives may be at fault. Check the user's gradient, fit the scales, measure
        the noise, take differences along the Hessian's own axes, and try Newton again.
@@ -63,6 +67,10 @@ class OptimalityTest:
         self._checks = self._stalls = 0
         self._last_value = math.inf
         self._needs_matrix = False
+        # A curve's own solver allows for such noise, as it sees the residuals.
+        may_be_rough = oracle.differences is not None and not isinstance(oracle, LeastSquaresOracle)
+        is_few = len(self.box.start) <= MAX_DENSE_VARIABLES
+        self._roughness = Roughness(oracle) if may_be_rough and is_few else None
 
     def check(self, at: Evaluation, preconditioner: np.ndarray | None) -> Finding:
         """A verdict at `at` or very near it, or a point to go on from.
@@ -75,6 +83,10 @@ class OptimalityTest:
         if self._checks > BASE_CHECKS + CHECKS_PER_VARIABLE * len(at.x):
             return Finding(at, wording.Creeping())
 
+        if self._roughness is not None:
+            lower, cause = self._roughness.descend(at)
+            if cause is not None or lower is not at:
+                return Finding(lower, cause)
         if self._checks % REVIEW_CHECKS == 0:
             fit_scales(oracle, at)
             oracle.distrust_hessian()
@@ -91,22 +103,33 @@ class OptimalityTest:
             if isinstance(model := self._newton(at, preconditioner), Finding):
                 return model
 
-        has_run_off = False
-        if may_hide_valley(at, model):
-            valley = NarrowValley(oracle, at, model)
-            has_moved = valley.descend()
-            if (bowl := valley.verdict()) or has_moved:
-                return Finding(valley.at, bowl)
-            if valley.is_beyond_rounding():
-                model, has_run_off = valley.model(), self.box.growth(at.x) > CANCELLING_GROWTH
+        if isinstance(model := self._in_moving_basis(at, model), Finding):
+            return model
+        return self._degenerate(at, model)
+
+    def _in_moving_basis(self, at: Evaluation, model: QuadraticModel) -> Finding | QuadraticModel:
+        """Where `model` may mislead, what `NarrowValley` finds. Else the best model that there is."""
+        oracle, noise = self.oracle, self.oracle.measured_noise
+        is_blurred = oracle.differences is not None and oracle.is_noisy(at.f)
+        is_cramped = (self.box.on_bound(at.x) & model.free).any()  # its differences go to both sides
+        if is_cramped or not (is_blurred or may_hide_valley(at, model)):
+            return model
+        valley = NarrowValley(oracle, at, model)
+        has_moved = valley.descend()
+        if (bowl := valley.verdict()) or has_moved:
+            return Finding(valley.at, bowl)
+        oracle.measured_noise = min(noise, oracle.measured_noise)  # a kink on a line looks like noise
+        return valley.model() if is_blurred or valley.is_beyond_rounding() else model
+
+    def _degenerate(self, at: Evaluation, model: QuadraticModel) -> Finding:
+        """The finding where no Hessian settles it."""
+        oracle = self.oracle
         at, stiff = self._confirmed_part(at, model)
         try:
             cause = classify_degenerate_point(oracle, at, model, stiff, self.tol)
         except FoundLower as found:
             return Finding(extrapolate(oracle, at.x, found.x))
-        if has_run_off and isinstance(cause, wording.NoDescentDirection):
-            cause = wording.TermsCancel()  # f rises along any direction that rounding has misjudged
-        elif cause.verdict == Verdict.STALLED and is_pole(oracle, at):
+        if cause.verdict == Verdict.STALLED and is_pole(oracle, at):
             cause = wording.Pole()
         elif oracle.has_users_gradient and cause.verdict != Verdict.CONVERGED:
             cause = gradient_fault(oracle, self.box.start) or cause  # f may be too flat here to show it
@@ -124,14 +147,16 @@ class OptimalityTest:
         model, balanced = dense_models(oracle, at, free)
         if oracle.is_aligned:
             oracle.align_differences(model, at)
+        may_creep = self._checks % REVIEW_CHECKS == 0 and model.is_beyond_rounding
+        if may_creep and isinstance(found := self._in_moving_basis(at, model), Finding):
+            return found
         polished = self._chord(at, balanced) if balanced.curvatures[0] > 0 else at
         if self._confirms(polished, balanced):
             return Finding(polished, wording.ConfirmedMinimum())
         has_moved = not oracle.is_negligible(at, polished.x - at.x, self.tol)
         if has_moved and self._stalls <= MAX_STALLS:
             return Finding(polished, model=balanced)
-        by_slopes = oracle.differences is None and oracle.is_noisy(at.f) and self._stalls <= MAX_STALLS
-        better = self.region.step(at, model, self.tol / STEP_MARGIN, by_slopes and model.is_resolved)
+        better = self.region.step(at, model, self.tol / STEP_MARGIN)
         return model if better is None else Finding(better, model=balanced)
 
     def _newton_by_products(

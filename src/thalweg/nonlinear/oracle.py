@@ -17,8 +17,8 @@ from thalweg.nonlinear.differences import (
     AlignedDifferences,
     FiniteDifferences,
     magnitude,
-    measure_noise,
 )
+from thalweg.nonlinear.noise import measure_noise, scatter
 from thalweg.nonlinear.quadratic_model import QuadraticModel
 
 MAX_DERIVATIVE = 1e150  # stands for an infinite one, as of sqrt(x) at 0; its square is still finite
@@ -184,6 +184,10 @@ class Oracle(ABC):
         self.measured_noise = max(measure_noise(self._compute_counted, self.box, x, rounding), self.min_noise)
         if self.differences is not None:
             self.differences.start_checking_steps()
+
+    def estimate_noise_along(self, x: np.ndarray, line: np.ndarray) -> None:
+        """Measure the noise between `x` and `x + line`, over which f's own shape must be about a cubic."""
+        self.measured_noise = max(scatter(self._compute_counted, self.box, x, line)[0], self.min_noise)
 
     def distrust_hessian(self) -> None:
         """Go on without the user's Hessian, which has confirmed no minimum and so may be wrong."""

@@ -21,6 +21,9 @@ UNDERFLOW = 1e-290  # below it, what f is computed from has lost its digits
 MIN_FEASIBLE_SHARE = 0.05  # a probe that the bounds shorten to less than this has met them
 MAX_CORRECTOR_STEPS = 40
 MIN_CORRECTOR_GAIN = 0.01  # of the rise: two steps that gain less show that the rise is real
+# What a step of the corrector's differences adds to f: times the uncertainty, and times the height left.
+SLOPE_SIGNAL, SLOPE_SHARE = 30, 1e-4
+CORRECTOR_SLACK = 10  # times the uncertainty: by so much rounding can keep the corrector from the bottom
 CORRECTOR_ACCURACY = 1e-12  # the share of the predictor's rise that the corrector may leave
 EXTRAPOLATION, MAX_EXTRAPOLATIONS = 4, 20  # a way down is followed to at most 1e12 times its distance
 
@@ -30,7 +33,7 @@ TAIL_RISE = 100  # times the uncertainty: beyond a hinge, f rises by far more wi
 
 PERTURBATION = 0.03  # far enough for terms of third and fourth order to show
 MAX_PERTURBED_STEPS = 20
-RETURNED = 0.25  # of the perturbation: a descent that has come this near leads back to the point
+RETURNED = 0.35  # of the perturbation: a descent that has come this near leads back to the point
 
 
 class FoundLower(Exception):
@@ -99,7 +102,8 @@ class Profile:
         f = predicted_f = oracle.value(x)
         if len(self.stiff.axes) and uncertainty < f - at.f < math.inf:
             level += CORRECTOR_ACCURACY * min(f - at.f, self.stiff.diagonal @ (x - at.x) ** 2)
-            x, f, _ = self._correct(oracle.evaluate(x), level)
+            x, f, _ = self._correct(x, f, level)
+            level += 0.0 if oracle.is_noisy(at.f) else CORRECTOR_SLACK * uncertainty
         if f < at.f - uncertainty:
             raise ReachedMinusInfinity(x) if f == -math.inf else FoundLower(x)
         if not f <= level:
@@ -116,9 +120,12 @@ class Profile:
         noise = NOISE_MARGIN * self.oracle.noise(at.f)
         return max(noise + stiff.diagonal @ (error * error) + self.slack, UNDERFLOW)
 
-    def _correct(self, point: Evaluation, goal: float) -> Evaluation:
+    def _correct(self, x: np.ndarray, f: float, goal: float) -> Evaluation:
         """BFGS in the stiff directions alone, until f reaches `goal` or progress towards it becomes slow."""
-        descent = Bfgs.on_subspace(self.oracle, self.stiff)
+        oracle = self.oracle
+        if oracle.differences is not None:
+            oracle = _SlopesAlongAxes(oracle, self.stiff, self.at.f, goal - self.at.f)
+        descent, point = Bfgs.on_subspace(oracle, self.stiff), Evaluation(x, f, oracle.gradient(x))
         gains = [-point.g @ self.stiff.newton_step(point.g)]  # the predicted one, and then the actual ones
         for _ in range(MAX_CORRECTOR_STEPS):
             if point.f <= goal or not sum(gains[-2:]) > MIN_CORRECTOR_GAIN * (point.f - goal):
@@ -128,16 +135,14 @@ class Profile:
             point, gains = better, [*gains, point.f - better.f]
         return point
 
-    def slope(self, distance: float) -> float:
-        """The slope of f along the direction, from the gradient."""
-        return float(self.oracle.gradient(self.box.clip(self.at.x + distance * self._secant)) @ self._secant)
-
     def edge(self) -> Edge:
         """Bisect for the end of the flat stretch, and see how f rises beyond it."""
+        while not self.meets_bound:
+            unit, width = max(1.0, self.flat_distance), self.rise_distance - self.flat_distance
+            if width <= (EDGE_PRECISION if self.is_straight else TAIL_DISTANCE) * unit:
+                break
+            self.walk([self.flat_distance + width / 2])
         unit = max(1.0, self.flat_distance)
-        while self.rise_distance - self.flat_distance > EDGE_PRECISION * unit and not self.meets_bound:
-            self.walk([(self.flat_distance + self.rise_distance) / 2])
-            unit = max(1.0, self.flat_distance)
         edge = self.rise_distance
         beyond = self.rise(edge + TAIL_DISTANCE * unit)
         # In a curved valley, a level point beyond the edge only shows that the corrector had failed there.
@@ -151,6 +156,31 @@ class Profile:
         return Edge.JUMP if is_sudden and self.is_straight else Edge.HINGE
 
 
+class _SlopesAlongAxes(Oracle):
+    """The same function, with central differences along the `stiff` axes alone.
+
+    Each step suits its axis's curvature: it raises f clearly, but by little against the height above `floor`.
+    """
+
+    def __init__(self, oracle: Oracle, stiff: QuadraticModel, floor: float, uncertainty: float) -> None:
+        super().__init__(oracle.box, exact=True)
+        self.oracle, self.stiff, self.floor, self.uncertainty = oracle, stiff, floor, uncertainty
+
+    def _compute(self, x: np.ndarray) -> float:
+        return self.oracle.value(x)
+
+    def _differentiate(self, x: np.ndarray) -> np.ndarray:
+        stiff, clip = self.stiff, self.box.clip
+        rise = SLOPE_SIGNAL * self.uncertainty + SLOPE_SHARE * abs(self.value(x) - self.floor)
+        lengths = np.sqrt(rise / stiff.stiffness)
+        steps = lengths[:, None] * stiff.axes
+        changes = np.array([self._compute(clip(x + step)) - self._compute(clip(x - step)) for step in steps])
+        return changes / (2 * lengths) @ stiff.axes / stiff.scale / stiff.scale
+
+    def noise(self, f: float) -> float:
+        return self.oracle.noise(f)
+
+
 def descend_from_perturbations(oracle: Oracle, at: Evaluation, axes: np.ndarray, uncertainty: float) -> None:
     """Take a few BFGS steps from two random points nearby, on opposite sides in the span of `axes`.
 
@@ -159,13 +189,13 @@ def descend_from_perturbations(oracle: Oracle, at: Evaluation, axes: np.ndarray,
     box, random, scale = oracle.box, np.random.default_rng(0), oracle.box.probe_scale(at.x)
     shift = random.uniform(0.5, 1, len(axes)) * random.choice([-1, 1], len(axes)) @ axes
     shift *= PERTURBATION / np.abs(shift / scale).max()
+    # At a bound, the way down may begin only on a face, which the descent reaches very near the point.
+    returned = 0.0 if box.on_bound(at.x).any() else RETURNED * np.linalg.norm(shift / scale)
     for sign in (1, -1):
         point: Evaluation | None = oracle.evaluate(box.clip(at.x + box.inward(at.x, sign * shift)))
         descent = Bfgs(oracle, PERTURBATION * scale)
         for _ in range(MAX_PERTURBED_STEPS):
-            if point is None or np.linalg.norm((point.x - at.x) / scale) < RETURNED * np.linalg.norm(
-                shift / scale
-            ):
+            if point is None or np.linalg.norm((point.x - at.x) / scale) <= returned:
                 break
             if point.f < at.f - uncertainty:
                 raise FoundLower(point.x)

@@ -8,6 +8,7 @@ from thalweg.nonlinear.differences import EPSILON
 
 MIN_CURVATURE = 1e-280  # stands in where H is zero, and leaves room before a step overflows
 FAINT_CURVATURE = 1e-6  # of the largest: a fainter one may be the Hessian's own error
+ROUNDED_CURVATURE = 1e-14  # of the largest: even an exact Hessian has errors of about this size
 MODEL_TOLERANCE = 1 / 6  # the model must predict the change in the gradient, and in f, to this share
 SECULAR_ITERATIONS = 30  # Newton's method on the secular equation needs a handful
 RADIUS_SLACK = 1.01  # a step may exceed the radius by this factor
@@ -46,6 +47,12 @@ class QuadraticModel(NamedTuple):
         """Whether every curvature stands clear of the error that a differenced Hessian has."""
         stiffness = self.stiffness
         return bool(stiffness.min(initial=np.inf) > FAINT_CURVATURE * stiffness.max(initial=0.0))
+
+    @property
+    def is_beyond_rounding(self) -> bool:
+        """Whether a curvature is so faint that it may be nothing but the rounding of the largest."""
+        stiffness = self.stiffness
+        return bool(stiffness.min() < ROUNDED_CURVATURE * stiffness.max())
 
     @property
     def whitened_axes(self) -> np.ndarray:

@@ -13,12 +13,18 @@ from thalweg.nonlinear.oracle import SIGNIFICANT_CHANGE, Evaluation, Oracle
 CLEAR_SIGNAL = 1e4  # times the noise: a change in f that is large enough to measure a scale by
 SMALL = 1e-3  # a variable below this share of its scale is about zero, or has another unit than was thought
 UNIT_SPREAD = 100  # times n: starts that differ by a larger factor don't differ by chance
+UNIT_VARIANCE = 0.5  # starts are units if they cut the variance of the slopes' logarithms to this share
+PROBE_SHARE = 0.5  # of a scale: a probe of it stops short of taking the variable to zero
 MIN_CHANGE = 1e-6  # of |f|: the change to aim at where no other variable sets one
 
 # The search for the scale of a variable that starts at zero.
 MAX_ROUNDS, MAX_TRIALS = 5, 8
 SETTLED_DECADES = 3  # differences that were taken with scales this far off are still good
 NEAR_ENOUGH = 30  # a scale is wanted only to within this factor
+SETTLED_BRACKET = 100  # a bracket this narrow has the scale to within a factor of 10 of its middle
+LEVELLED_OUT = 100  # f that changes so many times less than its slope says has levelled out
+STRAIGHT_SIGNAL = 1e6  # times the noise: f that changes so much with no curvature is straight
+MIN_GROUP = 3  # fewer slopes may be alike by chance
 BLIND_FACTOR, MAX_FACTOR = 1e3, 1e6  # the change of a trial where f gives no hint, and the largest
 
 LAST_DIGITS = 1e-8  # a variable is as good as zero if it matters less than this share of the others
@@ -42,7 +48,7 @@ def initial_scales(oracle: Oracle, at: Evaluation) -> tuple[Evaluation, np.ndarr
     nonzero = at.g != 0
     slopes, sizes = np.log(np.abs(at.g[nonzero])), np.log(box.typical)
     is_spread = is_few and np.ptp(sizes) > np.log(UNIT_SPREAD * len(sizes))
-    if is_spread or (nonzero.any() and np.var(slopes + sizes[nonzero]) < np.var(slopes) / 2):
+    if is_spread or (nonzero.any() and np.var(slopes + sizes[nonzero]) < UNIT_VARIANCE * np.var(slopes)):
         return at, box.typical
     return at, np.full(len(sizes), np.exp(sizes.mean()))
 
@@ -57,7 +63,8 @@ def _measure_zeros(oracle: Oracle, at: Evaluation, zeros: list[int]) -> Evaluati
         typical, change = box.typical.copy(), max(np.abs(at.g * at.x).max(), MIN_CHANGE * abs(at.f))
         if not at.g.any():  # nothing sets a size for the changes in f, so make them equal
             change = min(
-                second_difference(oracle, at, box.unit_vector(index) * plain / 2) or np.inf for index in zeros
+                second_difference(oracle, at, box.unit_vector(index) * plain * PROBE_SHARE) or np.inf
+                for index in zeros
             )
         for group in _alike(at.g * plain, zeros):
             length = _natural_length(oracle, at, group[0], change)
@@ -81,7 +88,7 @@ def _alike(slopes: np.ndarray, indices: list[int]) -> list[list[int]]:
     sizes = np.abs(slopes)
     ordered, median = sorted(indices, key=lambda index: -sizes[index]), np.median(sizes[indices])
     usual = [index for index in ordered if median / NEAR_ENOUGH < sizes[index] < median * NEAR_ENOUGH]
-    if len(usual) <= max(2, len(indices) / 2):
+    if len(usual) < MIN_GROUP or len(usual) <= len(indices) / 2:
         usual = ordered[:1]
     return [usual, *([index] for index in ordered if index not in usual)]
 
@@ -94,24 +101,28 @@ def _natural_length(oracle: Oracle, at: Evaluation, index: int, change: float) -
     box, slope, noise = oracle.box, at.g[index], SIGNIFICANT_CHANGE * oracle.noise(at.f)
     short, length, long, last_factor = 0.0, box.typical[index], np.inf, np.inf
     for _ in range(MAX_TRIALS):
-        step = box.inward(at.x, box.unit_vector(index) * np.copysign(length / 2, -slope))
+        step = box.inward(at.x, box.unit_vector(index) * np.copysign(length * PROBE_SHARE, -slope))
         linear, rise = slope * step[index], oracle.value(at.x + step) - at.f
         if (curved := abs(rise - linear)) <= noise:
-            factor = 1.0 if abs(linear) > MAX_FACTOR * noise or (not slope and length >= 1) else BLIND_FACTOR
-        elif abs(rise) <= noise or (short and long == np.inf and abs(linear) / curved > last_factor / 10):
+            factor = (
+                1.0 if abs(linear) > STRAIGHT_SIGNAL * noise or (not slope and length >= 1) else BLIND_FACTOR
+            )
+        elif abs(rise) <= noise or (
+            short and long == np.inf and abs(linear) / curved > last_factor / MIN_DECAY
+        ):
             break  # it is flat or straight as far as can be seen
-        elif abs(rise) < abs(linear) / 100 or not np.isfinite(rise):
-            factor = 1 / 100  # f has levelled out, or left its domain
+        elif abs(rise) < abs(linear) / LEVELLED_OUT or not np.isfinite(rise):
+            factor = 1 / LEVELLED_OUT  # f has levelled out, or left its domain
         else:
             last_factor = factor = max(abs(linear) / curved, np.sqrt(change / curved))
-        is_at_bound = factor > 1 and abs(step[index]) < length / 2
+        is_at_bound = factor > 1 and abs(step[index]) < length * PROBE_SHARE
         if not 0 < factor < np.inf or 1 / NEAR_ENOUGH < factor < NEAR_ENOUGH or is_at_bound:
             return length
         short, long = (length, long) if factor > 1 else (short, length)
         length *= np.clip(factor, 1 / MAX_FACTOR, MAX_FACTOR)
         if not short < length < long or long < BLIND_FACTOR * short:
             length = np.sqrt(short * long)
-        if long < 100 * short:
+        if long < SETTLED_BRACKET * short:
             return length
     return length if long < np.inf else box.typical[index]
 
@@ -150,7 +161,9 @@ def _own_magnitudes(oracle: Oracle, at: Evaluation, scale: np.ndarray) -> np.nda
     if len(sizes) > MAX_DENSE_VARIABLES:  # among many, some are small by chance
         return np.where(small, np.maximum(sizes, np.median(sizes)), scale)
     for index in np.flatnonzero(small):
-        small[index] = second_difference(oracle, at, at.x * oracle.box.unit_vector(index) / 2) > clear
+        small[index] = (
+            second_difference(oracle, at, at.x * oracle.box.unit_vector(index) * PROBE_SHARE) > clear
+        )
     return np.where(small, sizes, scale)
 
 

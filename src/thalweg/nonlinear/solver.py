@@ -124,7 +124,7 @@ class FunctionSolver:
         return GRADIENTS_PER_STEP * gradient_cost * max(steps, self.budget)
 
     def _ending(self, at: Evaluation, cause: wording.Cause | None, nit: int) -> Ending:
-        if cause is None or (cause.verdict != Verdict.CONVERGED and self._has_run_off(at)):
+        if cause is None or (cause.verdict != Verdict.CONVERGED and self._has_run_off(at, cause)):
             return self._unbounded(at, at.x - self.start)
         if isinstance(oracle := self.oracle, LeastSquaresOracle):
             if (
@@ -138,10 +138,13 @@ class FunctionSolver:
                 cause = ExactFit()
         return wording.EndedAtStep(cause, nit, at.f)
 
-    def _has_run_off(self, at: Evaluation) -> bool:
+    def _has_run_off(self, at: Evaluation, cause: wording.Cause | None = None) -> bool:
         """Whether f has fallen, and a variable or the fall itself has become enormous."""
         first = self._values[0]
         is_far = (np.abs(at.x) > RUNAWAY_FACTOR * np.maximum(self.oracle.box.typical, 1.0)).any()
+        if cause is not None and cause.verdict == Verdict.STALLED:
+            # Rounding ends a long valley too, so only a fall far beyond the first value shows an endless one.
+            is_far &= at.f < -RUN_OFF * abs(first)
         is_deep = at.f < first - RUNAWAY_FACTOR * abs(first) and at.f < -RUNAWAY_FACTOR
         return bool(is_far or is_deep) and at.f < first
 

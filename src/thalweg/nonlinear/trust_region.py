@@ -7,7 +7,7 @@ import numpy as np
 from thalweg.nonlinear.bfgs import MAX_DENSE_VARIABLES
 from thalweg.nonlinear.curvature import KrylovCurvature, dense_models, free_variables
 from thalweg.nonlinear.line_search import ReachedMinusInfinity
-from thalweg.nonlinear.oracle import NOISE_MARGIN, Evaluation, Oracle
+from thalweg.nonlinear.oracle import Evaluation, Oracle
 from thalweg.nonlinear.quadratic_model import QuadraticModel
 
 # The radius is in units of each variable's scale. The ratio is the actual decrease over the predicted one.
@@ -32,26 +32,19 @@ class TrustRegion:
     def __init__(self, oracle: Oracle) -> None:
         self.oracle, self.radius = oracle, INITIAL_RADIUS
 
-    def step(
-        self, at: Evaluation, model: QuadraticModel, min_step: float, by_slopes: bool = False
-    ) -> Evaluation | None:
-        """A lower point. None if the step is negligible against `min_step`, or its gain against the noise.
-
-        With `by_slopes`, a gain that noise hides in f is measured by the gradients at the step's two ends.
-        """
+    def step(self, at: Evaluation, model: QuadraticModel, min_step: float) -> Evaluation | None:
+        """A lower point. None if the step is negligible against `min_step`, or its gain against the noise."""
         oracle, box, noise = self.oracle, self.oracle.box, self.oracle.noise(at.f)
         for _ in range(MAX_TRIALS if len(model.axes) else 0):
             proposed = model.trust_region_step(at.g, self.radius)
             is_hidden = not model.decrease(at.g, proposed) > noise
-            if oracle.is_negligible(at, proposed, min_step) or (is_hidden and not by_slopes):
+            if oracle.is_negligible(at, proposed, min_step) or is_hidden:
                 break
             x = box.clip(at.x + proposed)
             predicted, length = model.decrease(at.g, x - at.x), float(np.linalg.norm(proposed / model.scale))
             gain = at.f - oracle.value(x) if predicted > 0 else math.nan
             if gain == math.inf:
                 raise ReachedMinusInfinity(x)
-            if by_slopes and max(abs(gain), predicted) <= NOISE_MARGIN * noise:
-                gain = -(at.g + oracle.gradient(x)) @ (x - at.x) / 2  # the trapezoid rule
             ratio = gain / predicted if predicted > 0 else 0.0
             better = oracle.evaluate(x) if ratio > ACCEPTABLE_RATIO else None
             is_usable = better is not None and np.isfinite(better.g).all()

@@ -75,7 +75,7 @@ class Kink(FixedCause):
 class TermsCancel(FixedCause):
     verdict = Verdict.STALLED
     text = (
-        "the variables have grown until their terms cancel, so rounding hides whether the valley leads "
+        "f is what is left of huge terms that cancel, so rounding hides whether the valley leads "
         "further down. Centre the data, start elsewhere, or give bounds"
     )
 
@@ -136,6 +136,20 @@ class NoiseLimited(Cause):
             f"rounding or noise of about {self.noise:.1g} in f hides any change within "
             f"{self.resolution:.1g} of this {self.name}, so a minimum can't be confirmed. "
             f"Compute f more precisely, without any large constant{alternative}"
+        )
+
+
+@dataclass(frozen=True)
+class Rough(Cause):
+    """f has many small jumps of about this height."""
+
+    height: float
+    verdict = Verdict.STALLED
+
+    def words(self, spell: Spelling) -> str:
+        return (
+            f"f jumps by about {self.height:.1g} here and there. Nothing nearby is clearly lower, but that "
+            f"noise hides just where the minimum is. {TIGHTEN}"
         )
 
 
