@@ -148,8 +148,8 @@ class Rough(Cause):
 
     def words(self, spell: Spelling) -> str:
         return (
-            f"f jumps by about {self.height:.1g} here and there. Nothing nearby is clearly lower, but that "
-            f"noise hides just where the minimum is. {TIGHTEN}"
+            f"nothing nearby is clearly lower, but f jumps here and there, and this noise of about "
+            f"{self.height:.1g} hides just where the minimum is. {TIGHTEN}, or give its gradient as jac"
         )
 
 
