@@ -58,6 +58,8 @@ def many(count=20_000, rows=30):
     """`by=` against a loop of SciPy's fits, whose data are split beforehand."""
     ratios, t, random = Ratios(), np.linspace(0, 4, rows), np.random.default_rng(0)
     for name, (formula, model, truth, start) in CURVES.items():
+        if name == "wave":  # from one start, SciPy fails on some of these
+            continue
         truths = truth * np.exp(0.1 * random.normal(size=(count, len(truth))))
         y = model(t, *truths.T[:, :, None]) + NOISE * random.normal(size=(count, rows))
         table = pl.DataFrame(

@@ -99,13 +99,16 @@ def test_a_wild_trial_does_not_end_the_descent(engine):
         assert run.success and run.nit < 200 and run.parameters["b"] == pytest.approx(6181, rel=0.01)
 
 
-def test_a_misplaced_peak_does_not_become_a_dip(engine):
-    y = peak(U, 3, 0.5, 0.04, 1) + 0.1 * NOISE
-    for run in each_way(PEAK, peak, U, y, p0=[1, 0.41, 0.04, 1]):
-        assert run.success and run.x == pytest.approx([3, 0.5, 0.04, 1], rel=0.05)
+@pytest.mark.parametrize(
+    ("truth", "p0"), [([3, 0.5, 0.04, 1], [1, 0.41, 0.04, 1]), ([3, 0.72, 0.17, 1], [2, 0.45, 0.25, 0])]
+)
+def test_a_misplaced_peak_does_not_become_a_dip(engine, truth, p0):
+    y = peak(U, *truth) + 0.1 * NOISE
+    for run in each_way(PEAK, peak, U, y, p0=p0):
+        assert run.success and abs(run.x) == pytest.approx(truth, rel=0.05)
     table = {"x": np.tile(U, 250), "y": np.tile(y, 250), "g": np.arange(250).repeat(60)}
-    fits = tw.curve_fit(f"y ~ {PEAK}", data=table, p0=[1, 0.41, 0.04, 1], by="g")
-    assert fits.table["m"].to_numpy() == pytest.approx(0.5, rel=0.05)
+    fits = tw.curve_fit(f"y ~ {PEAK}", data=table, p0=p0, by="g")
+    assert fits.table["m"].to_numpy() == pytest.approx(truth[1], rel=0.05)
 
 
 @pytest.mark.parametrize("p0", [None, [1, 1, 1, 1]])

@@ -103,9 +103,9 @@ class CurveSolver:
     def _retry_with_starting_signs(self, budget: int) -> bool:
         """Descend again, first with the reversed amplitudes held at their starts. True if that ends lower.
 
-        Solving for an amplitude can reverse its sign at once. That puts the fit in another basin than the
-        start was in: a peak that is slightly misplaced becomes a dip in the noise, and a·log(t/b) runs off
-        from a far too large b.
+        The method keeps a start's sign only against a value that the data can't tell from zero. A clear
+        reversal is usually right, but it puts the fit in another basin than the start was in, where it may
+        run off, as a·log(t/b) does from a far too large b. Only the result can tell.
         """
         oracle, start = self.oracle, self._points[0]
         is_reversed = (np.sign(start) * np.sign(self._points) < 0).any(axis=0) & self._is_linear

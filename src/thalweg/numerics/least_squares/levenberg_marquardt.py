@@ -127,6 +127,8 @@ def _gauss_newton_step(state: Any) -> int:
     remaining = squares(state.ordered, state.size, 0, state.free)
     if state.wants_linear_step and state.predicted_linear > WORTH_PROJECTING * remaining:
         trust_region.find_linear_step(state)
+        if state.steps == 0 and trust_region.keep_doubtful_signs(state):
+            state.projections_left = 0
         is_linear_step = not trust_region.take_step(state, state.x)
         state.step_length = 0.0
     state.wants_linear_step = False

@@ -19,6 +19,8 @@ SCALE_DECAY = 0.5  # the most that a column's scale falls in a step, so that a f
 FIRST_STEP = 0.5  # the share of its size by which the first step may change a parameter that isn't linear
 # Rates and widths have poles at zero, and another model beyond. So no step leaps across it from afar.
 MAX_SHRINKAGE, AIMED_SHRINKAGE = 0.9, 0.7
+SIGNIFICANCE = 3.0  # standard errors, within which a value can't be told from zero
+CLEAR_SIGN = 0.25  # a start's sign is kept only against a solved value below this share of it
 RADIUS_SLACK = 1.1  # a step this much longer than the radius is near enough
 MAX_DAMPING_ROUNDS = 20  # Newton's method for the damping usually needs two
 POOR_RATIO, GOOD_RATIO = 0.25, 0.75  # of the actual to the predicted fall
@@ -148,6 +150,23 @@ def find_linear_step(state: Any) -> None:
     for column in range(state.free):
         state.step[column] = -state.ordered[state.size, column] if column < state.free_linear else 0.0
     back_substitute(state.ordered, state.free_linear, state.step)
+
+
+def keep_doubtful_signs(state: Any) -> bool:
+    """Where a linear step would just carry a parameter past zero, stop as far short of it. True if any did.
+
+    A start's sign says whether to look for a peak or a dip, and that decides which way the other parameters
+    go. A solved value that the data can't tell from zero is no reason to overrule it.
+    """
+    variance = squares(state.ordered, state.size, state.free_linear, state.size + 1) / state.rows
+    is_kept = False
+    for column in range(state.free_linear if state.free_linear < state.free else 0):
+        index = state.order[column]
+        start, solved = state.x[index], state.x[index] + state.step[column]
+        is_doubtful = (solved * state.norms[index]) ** 2 < SIGNIFICANCE**2 * variance
+        if is_doubtful and -CLEAR_SIGN < solved / start < 0:
+            state.step[column], is_kept = -solved - start, True
+    return is_kept
 
 
 def predicted_fall(state: Any) -> float:
