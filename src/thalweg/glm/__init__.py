@@ -15,6 +15,7 @@ then chooses Huber's delta, and `cross_validation` the penalty. `parameters` has
   `hessian_estimate`, which `hessian` measures. `elimination` and `cholesky` factorise it, or else `nystrom`
   and `deflation` precondition with it.
 - `narrow`: its direction on an array of few columns, where `sweeps` give the Hessian with each gradient.
+- `rounded`: its start on an array of many columns, from a small copy of the rows.
 - `proximal_newton`: its direction under L1, on a working set: by `coordinate_descent` on its Hessian, by
   `column_descent` on a `column_store`, or else by `owl_qn`. `orthant_newton` finishes if those stall.
 - `sdca`, `row_space` and `one_vs_rest`: specialised solvers for some shapes. Newton's method finishes what
