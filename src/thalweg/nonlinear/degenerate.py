@@ -102,7 +102,7 @@ def _terms_cancel(
         return True
     if size <= zero:
         return growth > CANCELLATION
-    if not is_smooth:  # a kink shows any curvature, so it takes more growth to tell
+    if not (is_smooth or is_level):  # a kink shows any curvature, so it takes more growth to tell
         return growth > KINKED_DRIFT
     return growth > DRIFT or (growth > 1 / DRIFT and DRIFT**2 * terms < model.diagonal @ box.typical**2)
 

@@ -19,6 +19,7 @@ LINES = 3  # a line may pass between the jumps, so more are tried unless the fir
 MAX_EMPTY_LINES = 15  # after so many without a jump, f is taken to have none
 INTERVALS = 7  # on a line: enough to fit a cubic and leave a remainder
 SIGNAL = 12  # as in `narrow_valleys`, but less: such noise is so high that f would no longer be quadratic
+MIN_GAIN = 0.5  # of that height: after a greater fall the jumps may be lower, and are measured again
 
 # Heights of jumps.
 MIN_SHARE = 1e-4  # of the range of the values on the line: a lower one isn't looked for
@@ -49,7 +50,8 @@ class Roughness:
             guess = np.diag(SIGNAL * free.sum() * height / (REACH * scale[free]) ** 2)
             model = QuadraticModel.from_hessian(guess, free, scale)
             valley = NarrowValley(self.oracle, at, model, SIGNAL, height)
-            if not valley.descend():
+            valley.descend()
+            if valley.at.f > at.f - MIN_GAIN * height:
                 return (valley.at, wording.Rough(height)) if is_rough else (at, None)
             at = valley.at
         return at, None
