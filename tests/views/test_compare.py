@@ -7,10 +7,17 @@ import pytest
 
 import thalweg as tw
 from thalweg.cli import main
+from thalweg.views.outcomes import outcome_table
 
 BOWL, START = "x^2 + 10*y^2", {"x": -4, "y": 1}
 ON_THE_BOWL = ["compare", BOWL, "--start", "x=-4,y=1"]
 FOUR = {"too small": "too_slow", "right": "converged", "bouncing": "oscillating", "diverging": "diverged"}
+ROWS = np.random.default_rng(0).normal(size=(256, 3))
+BATCHES = {"data": (ROWS, ROWS.sum(axis=1)), "batch_size": 16}
+
+
+def mean_square(w, X, y):
+    return np.mean((X @ w - y) ** 2)
 
 
 def verdicts(comparison):
@@ -137,6 +144,22 @@ def test_ctrl_c_ends_the_whole_comparison():
             "stopped"
         ]
     assert len(tw.compare(BOWL, START, methods=["gd", "adam"], callback=lambda progress: True)) == 2
+    on_batches = tw.compare(mean_square, np.zeros(3), **BATCHES, methods=["adam", "sgd"], callback=interrupt)
+    assert verdicts(on_batches) == {"adam": "stopped"}
+
+
+@pytest.mark.parametrize(
+    "descend",
+    [
+        lambda: tw.minimize(BOWL, START, method="gd", learning_rate=0.11),
+        lambda: tw.minimize(BOWL, START, method="gd", learning_rate=0.11, max_iter=100, restarts=2),
+        lambda: tw.minimize(mean_square, np.zeros(3), **BATCHES, method="sgd", learning_rate=5),
+    ],
+)
+def test_the_table_has_the_step_at_which_the_message_says_that_a_run_diverged(descend):
+    run = descend()
+    row = dict(zip(*outcome_table({"it": run}, timed=False), strict=True))
+    assert run.message.startswith(f"diverged at step {row['steps']}:")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from matplotlib import pyplot
 
 import thalweg as tw
-from thalweg.views.runs import Picture
+from thalweg.views.sections import Picture
 
 matplotlib.use("Agg")
 T = np.linspace(0.01, 10, 20)

@@ -5,12 +5,14 @@ import warnings
 
 import matplotlib
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib import pyplot
 from matplotlib.text import Text
 from PIL import Image
+from scipy import sparse
 
 import thalweg as tw
 from thalweg.core.text import numeral
@@ -396,3 +398,37 @@ def test_a_misspelt_option_is_named(tmp_path):
     for write in (tw.plot.animate, tw.report):
         with pytest.raises(tw.InputError, match=said):
             write(run, tmp_path / "picture.gif", level=3)
+
+
+def bar_names(ax):
+    return [label.get_text() for label in ax.get_yticklabels()]
+
+
+def test_the_bars_say_when_they_leave_a_parameter_out_and_only_then():
+    run = tw.minimize(lambda x: np.sum((x - [1, 2, 3]) ** 2), np.zeros(3))
+    assert "top 2 of 3" in tw.plot.coefficients(run, most=2).get_title()
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    three_classes = tw.Classifier().fit(X, np.arange(60) % 3)
+    assert "top" not in tw.plot.coefficients(three_classes, most=6).get_title()
+
+
+def test_a_saved_models_bars_have_names_and_no_intercept(tmp_path):
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    model = tw.Regressor().fit(pl.DataFrame(X, ["a", "b"]), X @ [1, 2] + 100)
+    model.save(tmp_path / "model.json")
+    for saved in (tw.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model))):
+        assert bar_names(tw.plot.coefficients(saved)) == ["b", "a"]
+
+
+def test_a_wide_sparse_stream_keeps_no_rows_and_its_pictures_allow_for_that(tmp_path):
+    rng, model = np.random.default_rng(0), tw.Classifier()
+    for rows in (400, 10):
+        X = sparse.random_array((rows, 50_000), density=1e-4, format="csr", rng=rng)
+        model.partial_fit(X, np.ones(rows, int), classes=[0, 1])
+    assert model.run_.landscape is None
+    assert "intercept" not in bar_names(tw.plot.coefficients(model))
+    for plot in (tw.plot.contour, tw.plot.fit):
+        with pytest.raises(tw.InputError, match="partial_fit"):
+            plot(model)
+    tw.report(model, tmp_path / "page.html")
+    assert "There is no map" in (tmp_path / "page.html").read_text("utf-8")

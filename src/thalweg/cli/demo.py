@@ -40,8 +40,8 @@ def run(args: Namespace) -> int:
     explore = f"thalweg explore --lesson {name}"
     say(f"\nTo change the settings and watch: {explore}")
     if args.report:
-        from thalweg.views.report import outcome_section
-        from thalweg.views.runs import Section
+        from thalweg.views.run_page import outcome_section
+        from thalweg.views.sections import Section
 
         invitation = "This command opens the lesson in the explorer, where you can change the settings."
         sections = [

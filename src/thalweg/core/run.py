@@ -38,6 +38,29 @@ class Ending(Wording):
         """The settings that the message proposes."""
         return {}
 
+    @property
+    def original(self) -> "Ending":
+        """The ending as the solver gave it, before anything extended it."""
+        return self
+
+
+@dataclass(frozen=True)
+class Extended(Ending):
+    """Another ending, with more to say. The verdict stays the same, and by default so does the remedy."""
+
+    ending: Ending
+
+    @property
+    def verdict(self) -> Verdict:  # type: ignore[override]
+        return self.ending.verdict
+
+    @property
+    def original(self) -> Ending:
+        return self.ending.original
+
+    def remedy(self) -> Remedy:
+        return self.ending.remedy()
+
 
 class Progress(NamedTuple):
     """What a callback sees after each pass, or each step where there is no data.
@@ -131,6 +154,11 @@ class Run:
     def remedy(self) -> Remedy:
         """The settings that the message proposes, ready to pass back in."""
         return self.ending.remedy()
+
+    @property
+    def method_name(self) -> str:
+        """`method` without the kind of descent that `auto` picked: "auto" for "auto: BFGS"."""
+        return self.method.partition(": ")[0]
 
     @property
     def success(self) -> bool:

@@ -13,9 +13,7 @@ from thalweg.firstorder.step_size import NOISE_DOMINATES, StabilityLimit, StepSi
 
 # A rate against its limit of stability.
 ABOVE_LIMIT = 1 + 1e-6  # the limit is only an estimate, so a rate must be this many times it to be above it
-NEAR_LIMIT = (
-    0.6  # from half the limit on, steps overshoot the valley's bottom; from here on they do so plainly
-)
+NEAR_LIMIT = 0.6  # steps overshoot the valley's bottom from half the limit on, and plainly so from here
 FAR_BELOW_LIMIT = 5  # a rate this many times below the limit is blamed for a slow run
 NEGLIGIBLE_RATE = 100  # steps that vanish at a rate this many times below the limit are slow, not stalled
 
@@ -53,7 +51,7 @@ def without_max_iter(ending: Ending) -> Ending:
     remedy = ending.remedy()
     if not remedy or "max_iter" in remedy:
         return ending
-    return wording.WithoutMaxIter(ending.verdict, ending)
+    return wording.WithoutMaxIter(ending)
 
 
 def ran_as_asked(epochs: int, has_rows: bool, earlier_loss: float, loss: float) -> Ending:

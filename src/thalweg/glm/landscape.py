@@ -58,13 +58,6 @@ class LinearLandscape:
         spreads = np.append(np.sqrt(self._objective.statistics.variance), 1)
         return self._objective.to_run_vector(np.repeat(spreads[:, None], self._objective.outputs, axis=1))
 
-    @property
-    def is_intercept(self) -> np.ndarray:
-        """For each parameter, whether it is an intercept."""
-        flags = np.zeros((self._objective.blocks.width + 1, self._objective.outputs))
-        flags[-1] = 1
-        return self._objective.to_run_vector(flags) > 0
-
     def scaled(self, points: np.ndarray) -> np.ndarray:
         """Parameters as they would be for scaled columns, where no column's unit or origin counts."""
         return self._changed(points, Scaling.theta)

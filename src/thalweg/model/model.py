@@ -14,6 +14,7 @@ from thalweg.core.wording.inference import NOT_ASKED, NoErrors
 from thalweg.core.wording.predictions import ForgottenOffset
 from thalweg.errors import InputError, is_number, require
 from thalweg.glm.labels import outputs_for
+from thalweg.glm.parameters import ParameterNames
 from thalweg.kernels.losses import LOSSES
 from thalweg.model.inference.result import Inference
 from thalweg.tables.hints import Hints
@@ -208,7 +209,9 @@ class Model(Schema):
         x = np.append(self.coef, self.intercept if fit_intercept else [])
         history = History(np.array([self.passes]), np.array([self.objective]), x[None])
         ending = SavedEnding(self.verdict, self.message)
-        return Run(x, self.objective, self.passes, 0, ending, history, self.method)
+        labels = None if self.classes is None else self.classes.tolist()
+        names = ParameterNames(self.names, self.coef.shape[1], self.outputs, len(x), labels)
+        return Run(x, self.objective, self.passes, 0, ending, history, self.method, names=names)
 
 
 def check_exposure(exposure: object, loss: str) -> None:

@@ -48,7 +48,7 @@ def train(stepper: Stepper, held: Rows | None, settings: FunctionSettings, seed:
     if solver.trace:
         run.history = solver.trace.history(run.history.step[-1])
     if solver.is_automatic and solver.rate is not None:
-        run.ending = wording.WithChoice(run.verdict, run.ending, solver.repeating_settings())
+        run.ending = wording.WithChoice(run.ending, solver.repeating_settings())
     run.seconds = time.perf_counter() - began
     steps, losses, held_out = (np.array(column) for column in zip(*solver.curve, strict=True))
     return TrainingRun(

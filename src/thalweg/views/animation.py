@@ -17,7 +17,9 @@ from thalweg.views.curves import loss
 from thalweg.views.grid import MapOptions, checked_options, measure_grid
 from thalweg.views.runs import Runs
 
-LAST_FRAME_MS = 1500
+LAST_FRAME_MS = 1500  # long enough to see the result before the loop starts again
+MOST_FRAMES = 1000  # all are in memory at once
+MOST_FPS = 50  # browsers slow down a GIF that asks for more
 
 
 def animate(
@@ -39,8 +41,13 @@ def animate(
         options: `pair`, `xlim`, `ylim`, `levels`, `marks` and `resolution`, as in `contour`.
     """
     require(Path(path).suffix.lower() == ".gif", "path", "a name that ends in .gif", str(path))
-    require(is_count(frames, 2) and frames <= 1000, "frames", "a whole number from 2 to 1000", frames)
-    require(is_number(fps) and 0.1 <= fps <= 50, "fps", "from 0.1 to 50", fps)
+    require(
+        is_count(frames, 2) and frames <= MOST_FRAMES,
+        "frames",
+        f"a whole number from 2 to {MOST_FRAMES}",
+        frames,
+    )
+    require(is_number(fps) and 0.1 <= fps <= MOST_FPS, "fps", f"from 0.1 to {MOST_FPS}", fps)
     grid = measure_grid(runs, **checked_options(options))
     if ax is None:
         ax, beside = offscreen(dpi=90, panels=2).subplots(1, 2)

@@ -5,9 +5,12 @@ from matplotlib.axes import Axes
 
 from thalweg.core.text import numeral
 from thalweg.errors import InputError, is_count, require
+from thalweg.glm.parameters import ParameterNames
 from thalweg.views.canvas import GREY, axes, colour_of, finish
 from thalweg.views.lettering import name_ticks
-from thalweg.views.runs import Runs, best, by_effect, labelled, model_of, names_of, spreads_of
+from thalweg.views.runs import Runs, best, by_effect, labelled, linear_landscape_of, names_of, spreads_of
+
+BAR_SHARE = 0.8  # of a row's height; the rest parts it from the next row
 
 
 def coefficients(runs: Runs, *, most: int = 20, ax: Axes | None = None) -> Axes:
@@ -26,13 +29,15 @@ def coefficients(runs: Runs, *, most: int = 20, ax: Axes | None = None) -> Axes:
     run = best(shown)
     if any(len(other.x) != len(run.x) for other in shown.values()):
         raise InputError("these runs have different numbers of parameters, so they can't share a chart")
-    model, order = model_of(run), by_effect(run)
-    kept = (order[~model.is_intercept[order]] if model else order)[:most]
+    order, names = by_effect(run), run.names
+    if isinstance(names, ParameterNames):
+        order = order[order < names.width * names.outputs]  # the intercepts come last in `x`
+    kept = order[:most]
     spreads = spreads_of(run)[kept]
     ax = axes(ax)
-    thickness = 0.8 / len(shown)
+    thickness = BAR_SHARE / len(shown)
     for index, (label, other) in enumerate(shown.items()):
-        rows = np.arange(len(kept)) - 0.4 + (index + 0.5) * thickness
+        rows = np.arange(len(kept)) - BAR_SHARE / 2 + (index + 0.5) * thickness
         bars = ax.barh(rows, other.x[kept] * spreads, thickness, color=colour_of(ax, other))
         if len(shown) > 1:
             bars.set_label(label)
@@ -44,8 +49,8 @@ def coefficients(runs: Runs, *, most: int = 20, ax: Axes | None = None) -> Axes:
     ax.margins(x=0.25, y=0.02)
     ax.locator_params(axis="x", nbins=4)
     ax.invert_yaxis()
-    notes = [f"The top {most} of {len(run.x):,} parameters."] if len(kept) == most < len(run.x) - 1 else []
-    if model is None:
+    notes = [f"The top {most} of {len(run.x):,} parameters."] if len(kept) < len(order) else []
+    if linear_landscape_of(run) is None:
         return finish(ax, "value", "", notes)
     if len(shown) == 1:
         notes.append("Labels give the coefficients.")

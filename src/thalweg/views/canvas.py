@@ -22,9 +22,11 @@ from thalweg.views.lettering import caption, letter
 # Okabe and Ito's colours, which the colour-blind can tell apart, with darker ones for their palest.
 COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#5d3a9b", "#56b4e9", "#7f7f00")
 INK, GREY = "#1c2430", "#6b7480"
-SIZE = (5.6, 4.6)
-MOST_DOTS = 100
-MOST_POINTS = 5000
+SIZE = (5.6, 4.6)  # inches
+MOST_DOTS = 100  # steps of a trail that each get a dot; more would merge into a thick line
+MOST_POINTS = 5000  # of a scatter; more only take longer to draw
+LONGEST_NOTES, LONGEST_LEGEND = 400, 40  # characters
+LEGEND_KEY = 6  # characters that a legend's sample line and its gaps take up
 TITLE_DENSITY, LEGEND_DENSITY = 1.5, 1.6  # the characters that fit in each em of a figure's width
 
 Heights = Callable[[np.ndarray], np.ndarray]  # from a run's parameters to the y values of a line
@@ -97,6 +99,11 @@ def trail(ax: Axes, run: Run, label: str, steps: np.ndarray, path: np.ndarray, c
     _steps[line], _owners[line] = steps, run
 
 
+def crossings_of(heights: np.ndarray) -> float:
+    """How many times a curve crosses its own range, going up or down."""
+    return np.abs(np.diff(heights)).sum() / (np.ptp(heights) or 1)
+
+
 def reveal(ax: Axes, steps: np.ndarray, points: np.ndarray, style: str, **options: Any) -> None:
     """Draw marks that a page shows as its slider reaches `steps`. `points` has a row for each step."""
     (line,) = ax.plot(*points.T, style, **options)
@@ -132,7 +139,8 @@ def finish(ax: Axes, xlabel: str, ylabel: str, notes: Iterable[str] = ()) -> Axe
     ax.set_ylabel(caption(ylabel))
     sentences = " ".join(f"{note[0].upper()}{note[1:].rstrip('.')}." for note in notes if note)
     ax.set_title(
-        textwrap.fill(caption(sentences, 400), int(TITLE_DENSITY * _ems_across(ax))), fontsize="small"
+        textwrap.fill(caption(sentences, LONGEST_NOTES), int(TITLE_DENSITY * _ems_across(ax))),
+        fontsize="small",
     )
     letter([ax.xaxis.label, ax.yaxis.label, ax.title])
     style_axes(ax)
@@ -163,7 +171,7 @@ def _legend(ax: Axes) -> None:
     shown = [each for each in drawn if not str(each.get_label()).startswith(("_child", "_container"))]
     if not shown:
         return
-    labels = [caption(each.get_label(), 40) for each in shown]
+    labels = [caption(each.get_label(), LONGEST_LEGEND) for each in shown]
     place: dict[str, Any] = {}
     figure = ax.get_figure(root=True)
     if figure is not None and figure.get_layout_engine() is not None:  # which makes room below the axes
@@ -182,5 +190,5 @@ def _legend(ax: Axes) -> None:
 
 
 def _legend_width(labels: list[str], columns: int) -> int:
-    """In characters."""
-    return sum(max(map(len, column)) + 6 for column in np.array_split(labels, columns))
+    """The width in characters of a legend with so many columns."""
+    return sum(max(map(len, column)) + LEGEND_KEY for column in np.array_split(labels, columns))

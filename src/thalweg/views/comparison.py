@@ -17,11 +17,12 @@ from thalweg.firstorder.rules import RULES, Rule
 from thalweg.firstorder.settings import Settings
 from thalweg.training.structure import is_module
 from thalweg.views.outcomes import outcome_text, winner_text, winners
-from thalweg.views.rates import four_rates
+from thalweg.views.rates import four_rates, four_rates_on_batches
 
 Descend = Callable[..., Run]
 Methods = str | Rule | Iterable[str | Rule] | None
 Rates = float | str | Iterable[float | str] | None
+# By method, the settings that it refuses.
 CONTRADICTIONS = {"auto": ("learning_rate", "schedule", "batch_size"), "gd": ("batch_size",)}
 
 
@@ -73,12 +74,8 @@ def compare(
         settings: Other arguments of `minimize` or of the estimator, which apply to every run.
     """
     if not hasattr(problem, "get_params"):
-        if callable(problem) and given:
-            descend = partial(_minimize_a_copy, problem, *given)
-            rows = settings.get("data") is not None
-            return race(descend, methods, learning_rates, settings, rows, is_python=True)
-        descend = partial(thalweg.minimize, problem, *given)
-        return race(descend, methods, learning_rates, settings, rows=settings.get("data") is not None)
+        descend, has_rows = partial(_minimize_a_copy, problem, *given), settings.get("data") is not None
+        return race(descend, methods, learning_rates, settings, has_rows, is_python=callable(problem))
     ours = isinstance(problem, thalweg.Regressor | thalweg.Classifier)
     require(ours, "the estimator", "a thalweg Regressor or Classifier", type(problem).__name__)
     inherited = ["schedule", "batch_size", "max_iter", "tol"]
@@ -90,9 +87,11 @@ def compare(
     return race(partial(_fit, problem, given), methods, learning_rates, own | settings, rows=True)
 
 
-def _minimize_a_copy(f: Callable[..., Any], start: Any, *rest: Any, **settings: Any) -> Run:
+def _minimize_a_copy(f: Any, *given: Any, **settings: Any) -> Run:
     """A module is trained in place, so each run gets its own copy, and the user's stays as it is."""
-    return thalweg.minimize(f, deepcopy(start) if is_module(start) else start, *rest, **settings)
+    if given and is_module(given[0]):
+        given = deepcopy(given[0]), *given[1:]
+    return thalweg.minimize(f, *given, **settings)
 
 
 def _fit(estimator: Any, data: tuple[Any, ...], **settings: Any) -> Run:
@@ -130,7 +129,7 @@ def race(
     descend = partial(_with_kernels_loaded, descend, set() if rows and not is_python else None)
     compares_rates = len(listed) == 1 and rules[0] is not None and not listed_rates
     if compares_rates and on_batches:
-        entries = _round_the_automatic_rate(partial(descend, method=listed[0], **settings))
+        entries = four_rates_on_batches(partial(descend, method=listed[0], **settings))
     elif compares_rates:
         entries = four_rates(partial(descend, method=listed[0], **settings), settings.get("max_iter"))
     else:
@@ -172,15 +171,7 @@ def _kernel_loads() -> Iterator[list[object]]:
 
 
 def _interrupted(run: Run) -> bool:
-    return isinstance(run.ending, Interrupted)
-
-
-def _round_the_automatic_rate(descend: Descend) -> Iterator[tuple[str, Run]]:
-    """On batches no limit of stability is known, so the rates are multiples of the one that trials find."""
-    right: Any = descend()
-    yield "right", right
-    for label, factor in (("too small", 0.01), ("10 times as large", 10), ("100 times as large", 100)):
-        yield label, descend(learning_rate=factor * right.learning_rate, schedule=right.settings["schedule"])
+    return isinstance(run.ending.original, Interrupted)
 
 
 def _each(

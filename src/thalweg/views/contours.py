@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Rectangle
 
-from thalweg.core.text import distinct_numerals
 from thalweg.views.canvas import GREY, axes, finish
 from thalweg.views.grid import LossGrid, MapOptions, checked_options, measure_grid, rank
 from thalweg.views.paths import draw_paths
 from thalweg.views.runs import Runs
 
+FARTHEST_DRAWN = 100  # times a curve's height; Matplotlib misdraws lines to points much farther off
 # Pale throughout, so that every path's colour stands out on it. The low ground is the darkest.
 LOSS_COLOURS = LinearSegmentedColormap.from_list("losses", ["#8db4d0", "#c3dadf", "#e8ecdc", "#fcf7ea"])
 
@@ -48,10 +48,10 @@ def draw_contour(grid: LossGrid, ax: Axes) -> Axes:
         hatching: dict[str, Any] = {"fill": False, "hatch": "///", "color": "#c9ced4", "linewidth": 0}
         corner, size = tuple(grid.box[0]), grid.box[1] - grid.box[0]
         ax.add_patch(Rectangle(corner, *size, zorder=0, label="undefined or out of bounds", **hatching))
-    ticks = np.arange(0, len(levels), 1 + len(levels) // 8)
+    ticks, labels = grid.level_ticks(8)
     bar = ax.figure.colorbar(bands, ax=ax, aspect=30, pad=0.02, extendfrac=0)
     bar.ax.set_xlabel("loss", loc="left", labelpad=10, fontsize="small")
-    bar.set_ticks(ticks.tolist(), labels=distinct_numerals(levels[ticks]), fontsize="small")
+    bar.set_ticks(ticks, labels=labels, fontsize="small")
     draw_paths(grid, ax, lambda places, losses: tuple(places.T))
     ax.set(xlim=grid.box[:, 0], ylim=grid.box[:, 1])
     ax.locator_params(nbins=4 if grid.plane.mixed else 6)  # a projection's numerals are long
@@ -62,6 +62,6 @@ def _draw_curve(grid: LossGrid, ax: Axes) -> Axes:
     ax.plot(grid.places[:, 0], grid.losses, color=GREY, linewidth=1.8)
     ax.set(xlim=grid.box[:, 0], ylim=ax.get_ylim())
     low, high = ax.get_ylim()
-    reach = 100 * (high - low)
+    reach = FARTHEST_DRAWN * (high - low)
     draw_paths(grid, ax, lambda places, losses: (places[:, 0], losses.clip(low - reach, high + reach)))
     return finish(ax, grid.plane.labels[0], "loss", grid.notes)

@@ -14,13 +14,14 @@ from thalweg.nonlinear.least_squares.group_statistics import label_of, summary_t
 from thalweg.views.canvas import INK
 from thalweg.views.curve_plot import is_curve, thumbnail
 from thalweg.views.lettering import caption, letter
-from thalweg.views.runs import Picture, Section
+from thalweg.views.sections import Picture, Section
 
 MOST_PANELS, MOST_FAILED_PANELS = 16, 8  # each takes about a tenth of a second to draw
 MOST_LISTED = 500  # groups in a page's table
 COLUMNS = 4
+TITLE_LENGTH = 28  # characters that fit over a panel
 PANEL_SIZE = (2.4, 2.0)  # inches: two fit across a phone, with type of about 10 pixels
-FAILED = "#8f1d14"
+FAILED_COLOUR = "#8f1d14"
 
 
 def groups_figure(fits: CurveFits) -> Axes:
@@ -37,10 +38,14 @@ def groups_figure(fits: CurveFits) -> Axes:
     for place, key in enumerate(keys, 1):
         ax, run = figure.add_subplot(rows, columns, place), fits[key]
         thumbnail(run, ax=ax)
-        ax.set_title(caption(_title(fits, key), 28), fontsize="medium", color=INK if run.success else FAILED)
+        ax.set_title(
+            caption(_title(fits, key), TITLE_LENGTH),
+            fontsize="medium",
+            color=INK if run.success else FAILED_COLOUR,
+        )
         letter([ax.title])
     shown = f". {len(keys)} are shown" if len(keys) < len(fits) else ""
-    letter([figure.suptitle(textwrap.fill(fits.message + shown, 28 * columns), fontsize="medium")])
+    letter([figure.suptitle(textwrap.fill(fits.message + shown, TITLE_LENGTH * columns), fontsize="medium")])
     return figure.gca() if not keys else figure.axes[0]
 
 
@@ -48,9 +53,8 @@ def groups_sections(fits: CurveFits, derive: Sequence[str] = ()) -> list[Section
     """The small multiples, then the failures with their causes, then the table of fits."""
     failed, others = _chosen(fits)
     tables, converged = summary_tables(fits, derive, MOST_LISTED), len(fits) - len(fits.failures)
-    notes = [f"These are the first {len(others)} of {converged:,} that converged."] * (
-        len(others) < converged
-    )
+    shown = len(others)
+    notes = [f"These are the first {shown} of {converged:,} that converged."] * (shown < converged)
     shared = [f"Shared by all groups: {name} = {value}" for name, value in tables.pop("Shared", [[]])[1:]]
     lead = Section("", [fits.message, *shared], _pictures(fits, others), notes=notes, small=True)
     every, *remarks = (Section(title, table=rows) for title, rows in tables.items())

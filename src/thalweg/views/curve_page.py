@@ -5,7 +5,7 @@ from functools import partial
 
 from thalweg.nonlinear.least_squares.statistics import CurveStatistics
 from thalweg.views.curve_plot import LEVEL, with_residuals
-from thalweg.views.runs import Picture, Section, Table
+from thalweg.views.sections import Picture, Section, Table
 
 FIT_SIZE = (4.4, 4.3)  # inches: as wide as other pictures, with room for the residuals
 

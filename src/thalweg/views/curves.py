@@ -10,7 +10,7 @@ from thalweg.core.history import History
 from thalweg.core.run import Run, Verdict
 from thalweg.core.text import numeral
 from thalweg.errors import unknown
-from thalweg.views.canvas import axes, colour_of, finish, reveal, trail
+from thalweg.views.canvas import axes, colour_of, crossings_of, finish, reveal, trail
 from thalweg.views.runs import (
     MOST_DRAWN,
     Runs,
@@ -30,6 +30,13 @@ AT_THE_LOWEST = 1e-4  # of the whole fall: a converged run this near the lowest 
 GAP_RANGE, LOSS_RANGE = 100, 20  # the ratios of largest to smallest that are worth a log scale
 UNBOUNDED_RANGE = 1000  # the same, for a loss that falls below zero without end
 EARLY_PART = 20  # curves that settle within the axis's length over this get a log scale of steps
+FEW_STEPS = 100  # so many are always told apart on a linear scale
+SETTLED = 0.1  # of its drawn height: a curve this near its end has settled
+# A log scale reaches no further below the start, and no further above it, than these factors.
+DEEPEST, HIGHEST = 1e-24, 1e12
+FEW_DECADES = (5, 300)  # ratios of largest to smallest at which powers of ten alone give too few ticks
+MOST_TICKS = 8  # on a log scale
+HEADROOM = 1e3  # times the highest of the other runs: where one that diverged leaves a log scale
 
 
 def loss(runs: Runs, *, scale: str = "auto", ax: Axes | None = None) -> Axes:
@@ -70,6 +77,7 @@ def loss(runs: Runs, *, scale: str = "auto", ax: Axes | None = None) -> Axes:
 
 
 def _longer(history: History, curve: Any) -> Any:
+    """The learning curve if it has more points than the history, and few enough to draw."""
     return curve if curve is not None and len(history.step) < len(curve.step) <= MOST_DRAWN else history
 
 
@@ -99,16 +107,17 @@ def _scale(runs: list[Run], start: float, lowest: float) -> str:
 def _scale_by_logs(ax: Axes, heights: np.ndarray, start: float) -> None:
     """A log scale has no zero, so where one is reached, the scale turns linear just above it."""
     sizes = np.abs(heights[heights != 0])
-    least = max(sizes.min(), 1e-24 * abs(start), 1e-300) if len(sizes) else 1.0
+    least = max(sizes.min(), DEEPEST * abs(start), 1e-300) if len(sizes) else 1.0
     if heights.min() >= least:
         ax.set_yscale("log")
-        if 5 * least < heights.max() < 300 * least:  # too few powers of ten to go by
+        if FEW_DECADES[0] * least < heights.max() < FEW_DECADES[1] * least:
             ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             ax.yaxis.set_major_formatter(lambda value, _: numeral(value, 1))
             ax.yaxis.minorticks_off()
         return
-    first, last = np.floor(np.log10([least, min(max(sizes.max(initial=0), least), 1e12 * abs(start) or 1)]))
-    stride = max(1, np.ceil((last - first) / 8))
+    most = min(max(sizes.max(initial=0), least), HIGHEST * abs(start) or 1)
+    first, last = np.floor(np.log10([least, most]))
+    stride = max(1, np.ceil((last - first) / MOST_TICKS))
     ax.set_yscale("symlog", linthresh=10.0**first, linscale=stride * 0.8)
     ax.yaxis.minorticks_off()
     if heights.min() >= 0:
@@ -122,7 +131,11 @@ def _stop_short_of_a_blow_up(ax: Axes, runs: list[Run], heights: list[np.ndarray
         for run, each in zip(runs, heights, strict=True)
     ]
     low, high = min(each.min() for each in tame), max(each.max() for each in tame)
-    top = 2 * high - low if ax.get_yscale() == "linear" else abs(high) * (1e3 if len(runs) > 1 else 1e12)
+    top = (
+        2 * high - low
+        if ax.get_yscale() == "linear"
+        else abs(high) * (HEADROOM if len(runs) > 1 else HIGHEST)
+    )
     if low < top < max(each.max() for each in heights):
         scale = ax.yaxis.get_transform()
         ends = scale.transform([low, top])
@@ -134,11 +147,10 @@ def _draw(ax: Axes, runs: dict[str, Run], steps: list[np.ndarray], heights: list
     longest, crowded = max(each[-1] for each in steps), False
     for (label, run), each, height in zip(runs.items(), steps, heights, strict=True):
         drawn = ax.yaxis.get_transform().transform(height)
-        crossings = np.abs(np.diff(drawn)).sum() / (np.ptp(drawn) or 1)
-        trail(ax, run, label, each, np.array([each, height]), crossings)
-        moving = np.flatnonzero(np.abs(drawn - drawn[-1]) > np.ptp(drawn) / 10)
+        trail(ax, run, label, each, np.array([each, height]), crossings_of(drawn))
+        moving = np.flatnonzero(np.abs(drawn - drawn[-1]) > SETTLED * np.ptp(drawn))
         crowded |= len(moving) > 0 and each[moving[-1] + 1] < longest / EARLY_PART
-    if crowded and longest > 100:
+    if crowded and longest > FEW_STEPS:
         ax.set_xscale("symlog", linthresh=1, linscale=0.4)
         ax.set_xlim(-0.2, 1.3 * longest)
     else:

@@ -12,16 +12,16 @@ from thalweg.model.model import Model
 from thalweg.tables.encode.outcome import spelled_classes
 from thalweg.views.canvas import GREY, INK, colour, finish, scatter
 from thalweg.views.fits import confusion
-from thalweg.views.runs import Picture
+from thalweg.views.sections import Picture
 
-BINS, LEAST_BINS, ROWS_PER_BIN = 10, 3, 20
+BINS, LEAST_BINS, ROWS_PER_BIN = 10, 3, 20  # calibration is by deciles, or fewer bins if rows are few
 MOST_VERTICES = 1000  # of a curve: about one for each pixel
 LABEL_LENGTH = 13  # of a class on both axes, which leaves room for the picture
 SHADE = colour(1)
 
 
 def diagnostic_pictures(model: Model, predicted: Block) -> list[Picture]:
-    """Those that suit the model. The `rows` of `predicted` are linear predictions."""
+    """The pictures that suit the model. The `rows` of `predicted` are linear predictions."""
     z, target = np.asarray(predicted.rows), predicted.target
     weight = np.ones(len(z)) if predicted.weight is None else predicted.weight
     name = model.target or "y"
@@ -63,7 +63,7 @@ def diagnostic_pictures(model: Model, predicted: Block) -> list[Picture]:
 
 
 def _calibration(expected: np.ndarray, actual: np.ndarray, weight: np.ndarray, name: str, ax: Axes) -> Axes:
-    """The mean target against the mean prediction, in bins of equal weight that part no ties."""
+    """The mean target against the mean prediction, in bins of equal weight. Ties share a bin."""
     count = int(np.clip(len(actual) // ROWS_PER_BIN, LEAST_BINS, BINS))
     _, ranks = np.unique(expected, return_inverse=True)
     own = np.bincount(ranks, weight)

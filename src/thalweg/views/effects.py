@@ -18,7 +18,7 @@ from thalweg.tables.encode.outcome import spelled_classes
 from thalweg.tables.terms.description import Grid, TermDescription
 from thalweg.views.canvas import GREY, colour, finish
 from thalweg.views.lettering import name_ticks
-from thalweg.views.runs import Picture
+from thalweg.views.sections import Picture
 
 MOST_TERMS = 24  # each takes a sixth of a second to draw
 CURVE_POINTS = 200  # of a term of one column, whose knots may crowd at one end
@@ -90,13 +90,13 @@ def _curves(model: Model, term: TermDescription, grid: Grid, outputs: list[int],
 
 def _levels(model: Model, term: TermDescription, base: str | None, outputs: list[int], ax: Axes) -> Axes:
     """A dot for each coefficient; of many, for those that move the predictions most."""
-    run = slice(term.positions.start, term.positions.stop)
-    moves = np.abs(model.coef[:, run] * (1 if model.spread is None else model.spread[run])).max(axis=0)
+    own = slice(term.positions.start, term.positions.stop)
+    moves = np.abs(model.coef[:, own] * (1 if model.spread is None else model.spread[own])).max(axis=0)
     candidates = [at for at in np.argsort(-moves, kind="stable")[: MOST_LEVELS + 1] if term.names[at] != base]
     kept = sorted(candidates[: MOST_LEVELS - (base is not None)])
     count = len(term.positions) + (term.base is not None)
     if term.kind == "text" or count > MOST_LEVELS:
-        kept.sort(key=lambda at: -model.coef[outputs[0], run][at])
+        kept.sort(key=lambda at: -model.coef[outputs[0], own][at])
     names = [*[base] * (base is not None), *(term.names[at] for at in kept)]
     rows = np.zeros((len(names), len(term.positions)))
     rows[np.arange(len(kept)) + (base is not None), kept] = 1

@@ -23,10 +23,14 @@ from thalweg.views.canvas import (
     scatter,
 )
 from thalweg.views.curve_plot import curve_figure, is_curve, with_band
-from thalweg.views.lettering import name_ticks
-from thalweg.views.runs import Runs, are_groups, best, labelled, landscape_of, model_of
+from thalweg.views.lettering import LONGEST_TICK, name_ticks
+from thalweg.views.ranges import padded
+from thalweg.views.runs import Runs, are_groups, best, labelled, landscape_of, linear_landscape_of
 
-MOST_CLASSES = 30
+MOST_CLASSES = 30  # whose names fit along an axis
+MOST_COUNTED = 10  # classes whose cells have room for a count
+MOST_UPRIGHT = 45  # characters of the classes' names that fit side by side
+CURVE_POINTS, BOUNDARY_POINTS = 400, 200  # along each side, so that no corners show
 DASHES = ("solid", "dashed", "dotted", "dashdot")
 
 
@@ -66,7 +70,7 @@ def fit(runs: Runs, *, ax: Axes | None = None) -> Axes:
     elif has_many_columns(seen):
         draw = confusion
     else:
-        draw = _chances if seen.inputs.shape[1] == 1 else _boundary
+        draw = _probabilities if seen.inputs.shape[1] == 1 else _boundary
     ax = axes(ax)
     xlabel, ylabel, *notes = draw(ax, shown, seen)
     return finish(ax, xlabel, ylabel, [*notes, landscape_of(best(shown)).note])
@@ -90,7 +94,7 @@ def _predictions(run: Run, inputs: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 def _curve(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[str]:
     x = seen.inputs[:, 0]
-    along = np.linspace(x.min(), x.max(), 400)
+    along = np.linspace(x.min(), x.max(), CURVE_POINTS)
     scatter(ax, x, seen.target, INK, "data")
     ax.margins(y=0.12)
     ax.set_ylim(ax.get_ylim())  # a fit that missed must not squash the data
@@ -100,25 +104,25 @@ def _curve(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[str]:
     return seen.input_names[0], seen.target_name
 
 
-def _chances(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[str]:
+def _probabilities(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[str]:
     """Each class's probability along the one column, over a row of ticks for that class's rows."""
     x, classes = seen.inputs[:, 0], list(seen.classes or ())
-    along = np.linspace(x.min(), x.max(), 400)
+    along = np.linspace(x.min(), x.max(), CURVE_POINTS)
     for position, name in enumerate(classes):
         own = x[seen.target == position][:MOST_POINTS]
         height = np.full(len(own), -0.06 * (position + 1))
         ax.plot(own, height, "|", color=colour(position), alpha=0.6, label=str(name))
-    soft = all((model := model_of(run)) and model.has_probabilities for run in runs.values())
+    soft = all((linear := linear_landscape_of(run)) and linear.has_probabilities for run in runs.values())
     for (label, run), dashes in zip(runs.items(), cycle(DASHES)):
         for position in range(len(classes)):
-            chance = partial(_chance, run, along[:, None], position, soft)
-            fitted_line(ax, run, along, chance, color=colour(position), linestyle=dashes)
+            heights = partial(_probability, run, along[:, None], position, soft)
+            fitted_line(ax, run, along, heights, color=colour(position), linestyle=dashes)
         ax.plot([], [], color=INK, linestyle=dashes, label=label if len(runs) > 1 else None)
     ax.set_yticks(np.linspace(0, 1, 5 if soft else 2))
     return seen.input_names[0], f"{'probability' if soft else 'choice'} of {seen.target_name}"
 
 
-def _chance(run: Run, inputs: np.ndarray, position: int, soft: bool, x: np.ndarray) -> np.ndarray:
+def _probability(run: Run, inputs: np.ndarray, position: int, soft: bool, x: np.ndarray) -> np.ndarray:
     """One class's softmax probability at parameters `x`; unless `soft`, whether the class is chosen."""
     scores = _predictions(run, inputs, x)
     behind = scores - scores.max(axis=1, keepdims=True)
@@ -131,7 +135,9 @@ def _boundary(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[st
     for position, name in enumerate(classes):
         points = seen.inputs[seen.target == position]
         scatter(ax, points[:, 0], points[:, 1], colour(position), str(name))
-    x, y = np.meshgrid(np.linspace(*ax.get_xlim(), 200), np.linspace(*ax.get_ylim(), 200))
+    x, y = np.meshgrid(
+        np.linspace(*ax.get_xlim(), BOUNDARY_POINTS), np.linspace(*ax.get_ylim(), BOUNDARY_POINTS)
+    )
     for (label, run), dashes in zip(runs.items(), cycle(DASHES)):
         scores = _predictions(run, np.column_stack([x.ravel(), y.ravel()]), run.x).T.reshape(-1, *x.shape)
         for position, score in enumerate(scores):
@@ -148,17 +154,12 @@ def _against_actual(ax: Axes, runs: dict[str, Run], seen: Observations) -> Seque
     for label, run in runs.items():
         own = observed(run) or seen
         scatter(ax, own.target, own.fitted, colour_of(ax, run), label)
-    low, high = np.nanquantile([seen.target, seen.fitted.clip(*_widened(seen.target, 1))], [0, 1])
-    ax.set(xlim=(limits := _widened(np.array([low, high]), 0.05)), ylim=limits)
+    low, high = np.nanquantile([seen.target, seen.fitted.clip(*padded(seen.target, 1))], [0, 1])
+    ax.set(xlim=(limits := padded(np.array([low, high]), 0.05)), ylim=limits)
     ax.locator_params(nbins=5)
     middle = float(low + high) / 2
     ax.axline((middle, middle), slope=1, color=INK, linewidth=1, label="a perfect fit")
     return f"actual {seen.target_name}", f"predicted {seen.target_name}"
-
-
-def _widened(values: np.ndarray, share: float) -> tuple[float, float]:
-    room = share * (np.ptp(values) or np.abs(values).max() or 1)
-    return values.min() - room, values.max() + room
 
 
 def confusion(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[str]:
@@ -173,16 +174,15 @@ def confusion(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[st
     shares = counts / np.maximum(sizes[common], 1)
     picture = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, origin="lower", aspect="auto")
     ax.figure.colorbar(picture, ax=ax, label="share of the actual class", aspect=30, pad=0.02)
-    for row, column in np.argwhere(counts) if len(common) <= 10 else ():
+    for row, column in np.argwhere(counts) if len(common) <= MOST_COUNTED else ():
         shade = "white" if shares[row, column] > 0.6 else INK
         ax.text(
             column, row, f"{counts[row, column]:,}", ha="center", va="center", color=shade, fontsize="small"
         )
     names = [classes[each] for each in common]
-    name_ticks(ax.xaxis, names, rotation=90 if sum(min(len(str(name)), 32) for name in names) > 45 else 0)
+    length = sum(min(len(str(name)), LONGEST_TICK) for name in names)
+    name_ticks(ax.xaxis, names, rotation=90 if length > MOST_UPRIGHT else 0)
     name_ticks(ax.yaxis, names)
-    notes = (
-        [f"The {len(common)} commonest of {len(classes):,} classes."] if len(common) < len(classes) else []
-    )
+    notes = [f"The {len(common)} commonest of {len(classes):,} classes."] * (len(common) < len(classes))
     notes += [f"The best run: {label}." for label in runs if len(runs) > 1 and runs[label] is best(runs)]
     return f"actual {seen.target_name}", f"predicted {seen.target_name}", *notes

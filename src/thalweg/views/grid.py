@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from thalweg.core.run import Run, Verdict
+from thalweg.core.text import distinct_numerals
 from thalweg.errors import InputError, is_count, is_number, require, unknown
 from thalweg.views.plane import Plane, choose_plane
 from thalweg.views.ranges import choose_box
@@ -17,9 +18,12 @@ from thalweg.views.runs import Runs, labelled, landscape_of
 Range = tuple[float, float] | None
 RESOLUTIONS = (161, 81, 41, 21)  # points along a side; odd, so that the centre is one of them
 CURVE_RESOLUTION = 801  # for one variable: about a point for each pixel
+MOST_RESOLUTION = 2000  # that a user may ask for: four million losses
 COARSEST = 11  # for a loss so costly that even 21 by 21 would take several times GRID_SECONDS
 PATIENCE = 4  # times GRID_SECONDS: the wait that is worth it to avoid the coarsest grid
 GRID_SECONDS = 0.7  # what a grid may take, so that a plot still feels prompt
+TIMED_POINTS = (1, 2, 8, 128)  # growing calls, since a call's overhead and a kernel's loading don't recur
+TIMING_SHARE = 0.05  # of GRID_SECONDS: after a call this long, no larger one is timed
 SEARCH_POINTS = 200  # about what it takes to find a minimum on a plane
 FARTHEST_DRAWN = 1000  # times the map's size; Matplotlib misdraws lines to points much farther off
 # Even levels reach the first quantile of the grid's losses. They stop at the second, short of steep walls.
@@ -55,8 +59,13 @@ class LossGrid:
         """Where these losses lie on the surface's vertical axis."""
         return rank(losses, self.levels) if self.steep else losses
 
+    def level_ticks(self, most: int) -> tuple[list[int], list[str]]:
+        """The ranks of at most so many evenly spread levels, and their labels."""
+        ranks = np.arange(0, len(self.levels), 1 + len(self.levels) // most)
+        return ranks.tolist(), distinct_numerals(self.levels[ranks])
+
     def lowest(self) -> tuple[np.ndarray, float]:
-        """The grid's best place and its loss, which check the descent independently."""
+        """The grid's best place and its loss. They are an independent check on the descent."""
         at = np.unravel_index(np.nanargmin(self.losses), self.losses.shape)
         return self.places[at], float(self.losses[at])
 
@@ -113,8 +122,8 @@ def measure_grid(
     resolution: int | None = None,
 ) -> LossGrid:
     """Measure the loss round the runs' paths. The options are those of `contour`."""
-    valid = resolution is None or (is_count(resolution, 3) and resolution <= 2000)
-    require(valid, "resolution", "a whole number from 3 to 2000", resolution)
+    valid = resolution is None or (is_count(resolution, 3) and resolution <= MOST_RESOLUTION)
+    require(valid, "resolution", f"a whole number from 3 to {MOST_RESOLUTION}", resolution)
     require(isinstance(marks, Mapping | None), "marks", "a mapping from labels to points", marks)
     shown = labelled(runs)
     plane = choose_plane(shown, pair)
@@ -155,11 +164,11 @@ def _resolution(points: float, directions: int) -> int:
 def _seconds_per_point(plane: Plane) -> float:
     place = plane.project(plane.run.x)
     costs = []
-    for count in (1, 2, 8, 128):  # neither a call's overhead nor a kernel's loading is the cost of a point
+    for count in TIMED_POINTS:
         began = time.perf_counter()
         plane.losses(np.tile(place, (count, 1)))
         costs.append((time.perf_counter() - began) / count)
-        if count > 2 and count * min(costs) > GRID_SECONDS / 20:
+        if count > 2 and count * min(costs) > TIMING_SHARE * GRID_SECONDS:
             break
     return max(min(costs), 1e-9)
 

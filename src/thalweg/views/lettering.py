@@ -11,6 +11,7 @@ from matplotlib.text import Text
 
 from thalweg.core.text import printable
 
+LONGEST_LABEL, LONGEST_TICK = 48, 32  # characters: a longer name would squeeze the plot
 FONT_NOTE = (
     "No font that Matplotlib knows has some of the characters in these names, so plots show their codes. "
     "Install one that does, such as Noto Sans CJK for Chinese, Japanese and Korean (fonts-noto-cjk on "
@@ -27,7 +28,7 @@ def letter(texts: Iterable[Text]) -> None:
         text.set(text=words, parse_math=False, usetex=False, fontfamily=families)
 
 
-def caption(name: object, longest: int = 48) -> str:
+def caption(name: object, longest: int = LONGEST_LABEL) -> str:
     """A name, cut to fit a plot, with the codes of any characters that no font has."""
     words = printable(name)
     if lacks_font(words):
@@ -37,7 +38,8 @@ def caption(name: object, longest: int = 48) -> str:
 
 
 def name_ticks(axis: Any, names: Sequence[Any], **style: Any) -> None:
-    axis.set_ticks(range(len(names)), [caption(name, 32) for name in names], **style)
+    """Label the positions 0, 1, 2 and so on with these names."""
+    axis.set_ticks(range(len(names)), [caption(name, LONGEST_TICK) for name in names], **style)
     letter(axis.get_ticklabels())
 
 

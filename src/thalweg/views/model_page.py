@@ -9,6 +9,7 @@ import numpy as np
 
 from thalweg.blocks.rows import Block, join
 from thalweg.core.run import Run
+from thalweg.core.wording import as_keyword
 from thalweg.core.wording.python import OnColumn
 from thalweg.model.evaluation import Evaluation, with_predictions
 from thalweg.model.inference.summary import inference_notes, summary_table
@@ -19,9 +20,10 @@ from thalweg.tables.encode.outcome import spelled_classes
 from thalweg.views import bars
 from thalweg.views.diagnostics import diagnostic_pictures
 from thalweg.views.effects import MOST_LINES, effect_pictures
-from thalweg.views.runs import Picture, Section, model_of
+from thalweg.views.runs import linear_landscape_of
+from thalweg.views.sections import Picture, Section
 
-MOST_COLUMNS = 500
+MOST_COLUMNS = 500  # in a page's table, which a browser must still scroll with ease
 
 
 class Account(NamedTuple):
@@ -31,19 +33,19 @@ class Account(NamedTuple):
     headline: str
     notes: Sequence[str]
     columns: Mapping[str, str]
-    """What became of each."""
+    """By column, what was done with it."""
     evaluation: Evaluation
     scores_remark: str = ""
 
 
 def account_of(estimator: Any) -> Account:
-    """A fitted estimator's. It has no scores, since it keeps no rows to score on."""
+    """The account of a fitted estimator. It has no scores, since it keeps no rows to score on."""
     model: Model = estimator._fitted()
     own = {} if model.encoder is None else model.encoder.notes
-    worded = {name: str(OnColumn(name, note)) for name, note in own.items()}
-    plain = {worded[name] for name, note in own.items() if note.advice is None}
+    columns = {name: OnColumn(name, note).remark(as_keyword) for name, note in own.items()}
+    # The table of columns has these, so the list of notes needn't.
+    plain = {str(OnColumn(name, note)) for name, note in own.items() if note.advice is None}
     notes = dict.fromkeys([*estimator.notes_, *map(str, inference_notes(model))])
-    columns = {name: text.removeprefix(f"column {name!r}: ") for name, text in worded.items()}
     headline = f"Fitted {model.target or 'y'} with the {model.loss} loss"
     return Account(model, headline, [note for note in notes if note not in plain], columns, Evaluation())
 
@@ -106,14 +108,12 @@ def _effects(model: Model, run: Run) -> list[Section]:
 
 def _predictions(account: Account, run: Run) -> list[Section]:
     model, evaluation = account.model, account.evaluation
-    where, scored = (
-        "the held-out rows",
-        [evaluation.parts["test"]] if "test" in evaluation.parts else evaluation.folds,
-    )
+    where = "the held-out rows"
+    scored = [evaluation.parts["test"]] if "test" in evaluation.parts else evaluation.folds
     if not scored:
         where, scored = "the training rows", list(evaluation.parts.values())
     samples = [block for each in scored for block in each.predicted]
-    if not samples and (landscape := model_of(run)):
+    if not samples and (landscape := linear_landscape_of(run)):
         kept, where = landscape.sample, "the training rows" + f" ({landscape.note})" * bool(landscape.note)
         if model.classes is not None and kept.frequency is not None:  # without the classes' weights
             kept = kept._replace(weight=kept.frequency)

@@ -1,12 +1,13 @@
 """How runs ended, side by side: the steps that each needed, the winner, and the table of them."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 
 import numpy as np
 
 from thalweg.core.run import Run, Verdict
 from thalweg.core.text import aligned
-from thalweg.core.wording import rules as wording
+from thalweg.core.wording.rules import Diverged
 from thalweg.views.runs import held_out_loss
 
 ARRIVED = 1e-3  # of a parameter's size: about what the eye can tell on a map
@@ -44,9 +45,8 @@ def steps_needed(run: Run) -> int:
 
 def _last_step(run: Run) -> int:
     """As the run's message has it. The step at which a rule blows up is not kept in the history."""
-    ending = run.ending.ending if isinstance(run.ending, wording.WithoutMaxIter) else run.ending
-    blew_up = wording.DivergedAboveLimit, wording.DivergedByOvershoot, wording.DivergedAtEveryRate
-    return ending.step if isinstance(ending, blew_up) else int(run.history.step[-1])
+    ending = run.ending.original
+    return ending.step if isinstance(ending, Diverged) else int(run.history.step[-1])
 
 
 def _passes_needed(run: Run) -> int:
@@ -58,12 +58,9 @@ def _passes_needed(run: Run) -> int:
 def winners(runs: Mapping[str, Run]) -> list[str]:
     """The labels of the converged runs that reach the lowest minimum soonest, or else of the lowest run."""
     converged = {label: run for label, run in runs.items() if run.success}
-    if _all_hold_out(runs):
-        return [
-            min(runs, key=lambda label: (runs[label].verdict == Verdict.DIVERGED, held_out_loss(runs[label])))
-        ]
-    if not converged:
-        return [min(runs, key=lambda label: (runs[label].verdict == Verdict.DIVERGED, runs[label].fun))]
+    if _all_hold_out(runs) or not converged:
+        loss = held_out_loss if _all_hold_out(runs) else attrgetter("fun")
+        return [min(runs, key=lambda label: (runs[label].verdict == Verdict.DIVERGED, loss(runs[label])))]
     lowest = min(run.fun for run in converged.values())
     fall = max(run.history.loss[0] for run in converged.values()) - lowest
     ceiling = lowest + max(SAME_LOSS * abs(lowest), SAME_FALL * fall)

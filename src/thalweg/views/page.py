@@ -15,7 +15,8 @@ from matplotlib.path import Path
 from thalweg.core.run import Run
 from thalweg.core.text import printable
 from thalweg.views.canvas import FittedLine, colour_of, fitted_lines, offscreen, pixels, run_of, trails
-from thalweg.views.runs import Picture, thinned
+from thalweg.views.runs import thinned
+from thalweg.views.sections import Picture
 
 DPI = 200
 # A small figure with large type: shrunk to a phone's 390 pixels, its smallest text is still 11 pixels high.

@@ -9,7 +9,10 @@ from matplotlib.axes import Axes
 from thalweg.core.text import numeral
 from thalweg.views.canvas import GREY, INK, colour_of, trail
 from thalweg.views.grid import LossGrid
-from thalweg.views.runs import MOST_DRAWN, model_of, thinned
+from thalweg.views.runs import MOST_DRAWN, linear_landscape_of, thinned
+
+MOST_MEASURED = 100  # records of a path whose losses must be computed again
+MARKERS, MARK_COLOUR = "*D^vP", "#f0e442"  # of the user's marks
 
 Lift = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, ...]]
 
@@ -21,7 +24,7 @@ def draw_paths(grid: LossGrid, ax: Axes, lift: Lift) -> None:
     measured = has_heights and any(grid.notes)
     starts, ended = [], False
     for label, run in grid.runs.items():
-        steps, losses, x = thinned(run.history, 100 if measured else MOST_DRAWN)
+        steps, losses, x = thinned(run.history, MOST_MEASURED if measured else MOST_DRAWN)
         places = grid.drawable_places(x)
         losses = grid.plane.losses(places) if measured else losses.copy()
         _point(ax, lift(places[-1:], losses[-1:]), None, "s", colour_of(ax, run), 7)
@@ -43,12 +46,13 @@ def draw_paths(grid: LossGrid, ax: Axes, lift: Lift) -> None:
     place, lowest = grid.lowest()
     # On the map's edge, the lowest point says only that the ground goes on falling beyond it.
     # On a sample or a projection of a model, it checks nothing, and would seem to be a better result.
-    checks = model_of(grid.plane.run) is None or not any(grid.notes)
+    checks = linear_landscape_of(grid.plane.run) is None or not any(grid.notes)
     if ((grid.box[0] < place) & (place < grid.box[1])).all() and checks:
         _point(ax, lift(place[None], np.array([lowest])), f"grid's best: {numeral(lowest, 5)}", "+", INK, 14)
     for index, (label, place) in enumerate(grid.marks.items()):
         where = lift(place[None], grid.plane.losses(place[None]))
-        _point(ax, where, label, "*D^vP"[index % 5], "#f0e442", 8 if index % 5 else 13)
+        marker = MARKERS[index % len(MARKERS)]
+        _point(ax, where, label, marker, MARK_COLOUR, 13 if marker == "*" else 8)  # a star looks small
 
 
 def _point(ax: Axes, where: Any, label: str | None, marker: str, fill: str, size: float) -> None:

@@ -9,17 +9,21 @@ import numpy as np
 
 from thalweg.core.run import Run, Verdict
 from thalweg.errors import InputError
-from thalweg.views.runs import best, early_and_even, landscape_of, model_of, names_of, position_of
+from thalweg.views.runs import best, early_and_even, landscape_of, linear_landscape_of, names_of, position_of
 
-MOST_NUMBERS = 1 << 21  # in one call for losses
+MOST_NUMBERS = 1 << 21  # in one call for losses: 16 MB
 LONGEST_SVD = 200  # records; more would cost time and hardly turn the principal directions
 HIGHEST_SHOWN = 4  # a path has flown off once it is above the start by this many times the whole fall
 SLOPE_STEP = 1e-4  # of the path's extent, for central differences
 FARTHEST_SHOWN = 10  # an unbounded path is shown to this many times its first step or its start's size
+LONGEST_FIRST_STEP = 1e6  # times the start's size: a longer one has flown off already, and sets no scale
+LARGEST_LOSS = 1e300  # beyond it, the differences that levels are made from would overflow
 
 
 @dataclass
 class Plane:
+    """An affine plane in the parameters' space. A place is a point's coordinates in it."""
+
     run: Run
     """The best run. The plane passes through its result."""
     origin: np.ndarray
@@ -39,7 +43,7 @@ class Plane:
     @property
     def sampled(self) -> bool:
         """Whether the losses come from only some of a model's rows."""
-        return model_of(self.run) is not None and bool(landscape_of(self.run).note)
+        return linear_landscape_of(self.run) is not None and bool(landscape_of(self.run).note)
 
     def losses(self, places: np.ndarray) -> np.ndarray:
         """The loss at each row of `places`, or NaN where there is no finite one.
@@ -69,7 +73,7 @@ class Plane:
             losses = np.concatenate(
                 [landscape.losses(self.origin + part @ self.directions) for part in parts]
             )
-        return np.where(np.abs(losses) < 1e300, losses, np.nan)
+        return np.where(np.abs(losses) < LARGEST_LOSS, losses, np.nan)
 
     def locate(self, label: str, point: Any) -> np.ndarray:
         """Where a marked point lies. It is given by parameters' names, or as all of them in order."""
@@ -99,8 +103,8 @@ def choose_plane(runs: Mapping[str, Run], pair: Sequence[str | int] | None) -> P
     if pair is None and len(free) <= 2:
         return _along(run, free.tolist() or [0])
 
-    model = model_of(run)
-    scaled, unscaled = (model.scaled, model.unscaled) if model else (np.asarray, np.asarray)
+    linear = linear_landscape_of(run)
+    scaled, unscaled = (linear.scaled, linear.unscaled) if linear else (np.asarray, np.asarray)
     path = scaled(np.concatenate(paths_to_show(runs, run.fun)))
     path = path - path.mean(axis=0)
     path /= np.abs(path).max() or 1
@@ -119,7 +123,7 @@ def choose_plane(runs: Mapping[str, Run], pair: Sequence[str | int] | None) -> P
         share = np.square(held).sum() / total if total else 1.0
         plane.note = f"A projection of {len(free):,} parameters on {where}. "
         plane.note += f"The plane holds {share:.1%} of the path's variance"
-        plane.note += ", with the columns scaled." if model else "."
+        plane.note += ", with the columns scaled." if linear else "."
     return plane
 
 
@@ -159,7 +163,8 @@ def paths_to_show(runs: Mapping[str, Run], lowest: float) -> list[np.ndarray]:
         wild[: 2 if lowest >= highest else 0] = False  # with no fall, only the first step gives a scale
         if run.verdict == Verdict.UNBOUNDED and len(x) > 1:
             distance, size = np.abs(x - x[0]).max(axis=1), np.abs(x[0]).max() or 1.0
-            wild = distance > FARTHEST_SHOWN * (max(distance[1], size) if distance[1] < 1e6 * size else size)
+            first_step = distance[1] if distance[1] < LONGEST_FIRST_STEP * size else 0.0
+            wild = distance > FARTHEST_SHOWN * max(first_step, size)
         before = x[: wild.argmax()] if wild.any() else x
         paths.append(np.vstack([before, run.x]) if wild.any() and not failed else before)
     return paths

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from thalweg.core.run import Run, Verdict
 
 MOST_TRIES = 8  # runs in one search for a rate
 FEWEST_STEPS = 50  # enough for a bounce or a divergence to show
 TOO_SMALL = 100  # times below the right rate
+TOO_LARGE = {"10 times as large": 10, "100 times as large": 100}  # where no limit of stability is known
 JUST_STABLE = 1 - 1e-7  # of the limit: the bounces across the valley neither grow nor die away
 UNSTABLE = 1.1  # of the limit: the run diverges, but slowly enough to be followed
 
@@ -30,14 +32,21 @@ def four_rates(descend: Callable[..., Run], max_iter: int | None) -> Iterator[tu
     yield "too small", at(rate / TOO_SMALL)
     yield "right", right
     if limit == math.inf:  # a rule that divides by the gradient's size has no limit
-        yield "10 times as large", at(10 * rate)
-        yield "100 times as large", at(100 * rate)
+        yield from ((label, at(factor * rate)) for label, factor in TOO_LARGE.items())
         return
     bouncing = _search(at, Verdict.OSCILLATING, rate, limit * JUST_STABLE)
     yield "bouncing" if bouncing.verdict == Verdict.OSCILLATING else "near the limit", bouncing
     rate = max(bouncing.learning_rate or limit, limit)
     diverging = _search(at, Verdict.DIVERGED, rate, UNSTABLE * rate)
     yield "diverging" if diverging.verdict == Verdict.DIVERGED else "far too large", diverging
+
+
+def four_rates_on_batches(descend: Callable[..., Run]) -> Iterator[tuple[str, Run]]:
+    """On batches no limit of stability is known, so the rates are multiples of the one that trials find."""
+    right: Any = descend()
+    yield "right", right
+    for label, factor in {"too small": 1 / TOO_SMALL, **TOO_LARGE}.items():
+        yield label, descend(learning_rate=factor * right.learning_rate, schedule=right.settings["schedule"])
 
 
 def _search(at: Callable[[float], Run], wanted: Verdict, stable: float, rate: float) -> Run:

@@ -1,7 +1,7 @@
 """One run or several, as every view takes them: labelled, and thinned to what an eye can follow."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard, cast
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 import numpy as np
 
@@ -15,38 +15,7 @@ if TYPE_CHECKING:
     from thalweg.nonlinear.least_squares.curve_fits import CurveFits
 
 Runs = Run | Iterable[Run] | Mapping[str, Run]
-Table = Sequence[Sequence[object]]  # rows under a header
 MOST_DRAWN = 2000  # records of one path: a few for each pixel across a plot
-
-
-class Picture(NamedTuple):
-    """A picture for a page. `draw` is called with the keyword `ax`."""
-
-    title: str
-    draw: Callable[..., object]
-    projection: str | None = None
-    size: tuple[float, float] | None = None
-    """In inches, where the usual size doesn't suit."""
-
-
-class Section(NamedTuple):
-    """A part of a page. Whichever of these it has are shown, in this order."""
-
-    title: str = ""
-    paragraphs: Sequence[str] = ()
-    pictures: Sequence[Picture] = ()
-    table: Table = ()
-    verdicts: Mapping[str, Run] | None = None
-    code: Sequence[str] = ()
-    notes: Sequence[str] = ()
-    beside: Mapping[str, Table] = {}
-    """Tables, by title, that stand beside the pictures."""
-    small: bool = False
-    """Whether the pictures are many and small."""
-    thirds: bool = False
-    """Whether the pictures stand three abreast on a wide screen."""
-    points: Sequence[str] = ()
-    """A list, which follows the paragraphs."""
 
 
 def are_groups(runs: Any) -> "TypeGuard[CurveFits]":
@@ -76,7 +45,7 @@ def _run(given: Any) -> Run:
 
 def _labels(runs: list[Run]) -> list[str]:
     """The methods' names, with the rates and then numbers where that is needed to tell them apart."""
-    names = [run.method.partition(": ")[0] for run in runs]  # the kind of descent after `auto` is long
+    names = [run.method_name for run in runs]
     labels = [
         f"{name}, rate {run.learning_rate:.6g}" if names.count(name) > 1 and run.learning_rate else name
         for name, run in zip(names, runs, strict=True)
@@ -85,6 +54,7 @@ def _labels(runs: list[Run]) -> list[str]:
 
 
 def best(runs: Mapping[str, Run]) -> Run:
+    """The run with the lowest loss."""
     return min(runs.values(), key=lambda run: run.fun)
 
 
@@ -96,13 +66,13 @@ def held_out_loss(run: Run) -> float | None:
 def landscape_of(run: Run) -> Landscape:
     if run.landscape is None:
         raise InputError(
-            "this picture needs the function or the rows, which a saved run doesn't keep. "
-            "Run it again, or draw its loss curve"
+            "this picture needs the function or the rows, and this run kept none. A saved run never does, "
+            "and partial_fit doesn't on wide sparse rows. Fit it again in one call, or draw its loss curve"
         )
     return run.landscape
 
 
-def model_of(run: Run) -> "LinearLandscape | None":
+def linear_landscape_of(run: Run) -> "LinearLandscape | None":
     """The landscape, if it is a linear model's. Importing that class to ask would load Numba."""
     return cast("LinearLandscape", run.landscape) if hasattr(run.landscape, "scaled") else None
 
@@ -113,7 +83,7 @@ def names_of(run: Run, positions: Iterable[int]) -> list[str]:
 
 def spreads_of(run: Run) -> np.ndarray:
     """What turns each parameter into its effect: a coefficient's own size depends on its column's unit."""
-    return model.spreads if (model := model_of(run)) else np.ones(len(run.x))
+    return linear.spreads if (linear := linear_landscape_of(run)) else np.ones(len(run.x))
 
 
 def by_effect(run: Run) -> np.ndarray:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
-from thalweg.core.text import distinct_numerals, numeral
+from thalweg.core.text import numeral
 from thalweg.views.canvas import GREY, axes, finish
 from thalweg.views.contours import LOSS_COLOURS, draw_contour
 from thalweg.views.grid import LossGrid, MapOptions, checked_options, measure_grid
@@ -15,7 +15,11 @@ from thalweg.views.paths import draw_paths
 from thalweg.views.runs import Runs
 
 MOST_TILES = 54  # along each side of a surface
-BOX, ELEVATION, AZIMUTHS = (4, 4, 2.6), 38, (-60, -120, -30, -150, 60, 120, 30, 150)
+BOX = (4, 4, 2.6)  # the proportions of the axes
+ELEVATION = 38  # degrees: high enough to look into a valley
+AZIMUTHS = (-60, -120, -30, -150, 60, 120, 30, 150)  # degrees, in order of preference
+SIGHT_POINTS = 30  # along each side of the coarse grid on which lines of sight are traced
+LOW_GROUND = 0.25  # the quantile of the heights below which the ground should be visible
 
 
 def surface(runs: Runs, *, ax: Axes | None = None, **options: Unpack[MapOptions]) -> Axes:
@@ -58,8 +62,7 @@ def draw_surface(grid: LossGrid, ax: Any) -> Axes:
     ax.grid(False)
     ax.set_box_aspect(BOX, zoom=0.98)
     if steep:
-        ticks = np.arange(0, len(levels), 1 + len(levels) // 5)
-        ax.set_zticks(ticks, distinct_numerals(levels[ticks]))
+        ax.set_zticks(*grid.level_ticks(5))
     widest = max(len(label.get_text()) for label in ax.get_zticklabels())
     ax.set_zlabel("loss, on a log scale" if steep else "loss", labelpad=2.2 * widest, rotation=90)
     ax.zaxis.set_tick_params(pad=1.2 * widest)
@@ -85,11 +88,13 @@ def _in_full(span: float) -> FuncFormatter:
 
 def _azimuth(heights: np.ndarray) -> float:
     """Look in from the side where the walls hide least of the low ground."""
-    heights = heights[:: 1 + len(heights) // 30, :: 1 + len(heights) // 30]
-    low = np.argwhere(heights <= np.nanquantile(heights, 0.25))
+    stride = 1 + len(heights) // SIGHT_POINTS
+    heights = heights[::stride, ::stride]
+    low = np.argwhere(heights <= np.nanquantile(heights, LOW_GROUND))
     far = np.arange(1, len(heights))
     rise = np.tan(np.radians(ELEVATION)) * BOX[0] / BOX[2] * (np.nanmax(heights) - np.nanmin(heights))
-    sight = heights[*low.T, None] + rise * far / len(heights) / 2  # a grazing view is no better than none
+    # Each low point's line of sight, at half its true slope, since a grazing view shows next to nothing.
+    sight = heights[*low.T, None] + rise * far / len(heights) / 2
 
     def hidden(azimuth: float) -> int:
         towards = np.cos(np.radians([azimuth, azimuth - 90]))

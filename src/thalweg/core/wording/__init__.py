@@ -1,7 +1,7 @@
 '''Verdicts, remedies and notes as data, and the one place where they are put into words.
 
 The code that finds something out builds a small frozen dataclass of the facts. The class says how they
-read. There is one file for each subject: `driver`, `rules`, `models`, `functions` and `tables`.
+read. There is one file for each subject, such as `rules`, `models`, `functions` and `tables`.
 
     @dataclass(frozen=True)
     class OutOfSteps(Ending):
@@ -17,14 +17,15 @@ read. There is one file for each subject: `driver`, `rules`, `models`, `function
             return f"too_slow: {self.steps} steps were too few. Try {spell('max_iter', 10 * self.steps)}"
 
 - An `Ending` (in `core/run.py`) says why a descent ended. A method yields it, and the Run keeps it as
-  `run.ending`. To add a sentence to one, wrap it in another. A Run is pickled, so facts are plain values.
+  `run.ending`. To add a sentence to one, wrap it in an `Extended`. A Run is pickled, so facts are plain
+  values.
 - A `Note` says what happened to columns or rows.
 - A `Wording` is the base of both, and of a clause that several of them share.
 - A `SettingError` is an `InputError` that names settings with their values.
 
 A setting with its value is always written by `spell(name, value)`, so that Python shows `max_iter=100` and
 the command line `--max-iter 100`. `str(wording)` uses Python's spelling. Code that needs to know a cause
-asks `isinstance(run.ending, OutOfSteps)`, and never reads the words.
+asks `isinstance(run.ending.original, OutOfSteps)`, and never reads the words.
 '''
 
 from collections.abc import Callable

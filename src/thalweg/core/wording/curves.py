@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from thalweg.core.run import Verdict
+from thalweg.core.run import Extended, Verdict
 from thalweg.core.wording import Remedy, Spelling, Wording
-from thalweg.core.wording.functions import Cause, Extended, FixedCause
+from thalweg.core.wording.functions import Cause, FixedCause
 
 MAX_NAMED = 6  # variables in one sentence
+LEAST_SHOWN_SHARE = 0.0005  # a smaller one would be printed as 0.0%
 EXPLAINS_LITTLE = "the fit explains little, so the start may have led to a poor local minimum"
 _TIGHTEN = "If the model calls a solver, tighten its rtol and atol"
 
@@ -114,7 +115,7 @@ class ExplainsLittle(Extended):
         return {"search": True}
 
     def words(self, spell: Spelling) -> str:
-        share = f"only {self.r_squared:.1%}" if self.r_squared >= 0.0005 else "none"
+        share = f"only {self.r_squared:.1%}" if self.r_squared >= LEAST_SHOWN_SHARE else "none"
         return (
             f"{self.ending.words(spell)}. But the fit explains {share} of the data's variance, so the start "
             f"may have led to a poor local minimum. Try {spell('search', True)}"

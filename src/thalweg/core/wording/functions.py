@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from thalweg.core.run import Ending, Verdict
+from thalweg.core.run import Ending, Extended, Verdict
 from thalweg.core.wording import Remedy, Spelling, Wording, spell_all
 from thalweg.core.wording.rules import LEAVE_IT_TO_AUTO
 
@@ -314,20 +314,6 @@ class StepsRanOut(Ending):
 
 
 @dataclass(frozen=True)
-class Extended(Ending):
-    """An ending with one more sentence. The verdict and the remedy stay the same."""
-
-    ending: Ending
-
-    @property
-    def verdict(self) -> Verdict:  # type: ignore[override]
-        return self.ending.verdict
-
-    def remedy(self) -> Remedy:
-        return self.ending.remedy()
-
-
-@dataclass(frozen=True)
 class BestOfStarts(Extended):
     """The ending of the best of several descents."""
 
@@ -335,7 +321,7 @@ class BestOfStarts(Extended):
     minima: int
 
     def words(self, spell: Spelling) -> str:
-        found = "1 minimum" if self.minima == 1 else f"{self.minima} distinct minima"
+        found = {0: "no minimum", 1: "1 minimum"}.get(self.minima, f"{self.minima} distinct minima")
         return f"{self.ending.words(spell)}. This is the best of {self.starts} starts, which found {found}"
 
 

@@ -42,14 +42,15 @@ class OnColumn(Note):
         return self.note.warns
 
     def words(self, spell: Spelling) -> str:
+        return f"column {self.column!r}: {self.remark(spell)}"
+
+    def remark(self, spell: Spelling) -> str:
+        """The words without the column's name."""
         note = self.note
         if isinstance(note.advice, SuspectedGap) and isinstance(note, ReadAsNumber):
             note = replace(note, advice=SuspectedGapInFrame(note.advice.value))
         filled = isinstance(note, ReadAsNumber) and note.gaps > 0
-        return (
-            f"column {self.column!r}: {note.words(spell)}"
-            + " (a gap counts as the mean, and is marked)" * filled
-        )
+        return note.words(spell) + " (a gap counts as the mean, and is marked)" * filled
 
 
 def dropped_rows(counts: Iterable[Counter[DropCause]]) -> list[Note]:

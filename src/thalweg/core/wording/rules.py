@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from thalweg.core.run import Ending, Verdict
+from thalweg.core.run import Ending, Extended, Verdict
 from thalweg.core.wording import Remedy, Spelling, Wording, spell_all
 
 LEAVE_IT_TO_AUTO = {"method": "auto", "learning_rate": "auto", "schedule": "auto", "batch_size": "auto"}
@@ -28,7 +28,7 @@ class Iterations:
         return f"{figure} {adjective}{one if figure == '1' else many}"
 
 
-def _try(proposer: "Advice | Ending", spell: Spelling) -> str:
+def try_remedy(proposer: "Advice | Ending", spell: Spelling) -> str:
     """A message's last sentence: the whole remedy, ready to paste."""
     return f"Try {spell_all(proposer.remedy(), spell)}"
 
@@ -60,7 +60,7 @@ class RateNearLimit(Advice):
         return (
             f"the rate {self.rate:.3g} is {'above' if self.is_above else 'at or near'} {self.limit:.3g}, "
             f"the limit that the steepest curvature here ({self.curvature:.3g}) allows. "
-            f"{automatic}{_try(self, spell)}"
+            f"{automatic}{try_remedy(self, spell)}"
         )
 
 
@@ -72,11 +72,17 @@ def _rise(start_loss: float, loss: float) -> str:
 
 
 @dataclass(frozen=True)
-class DivergedAtEveryRate(Ending):
+class Diverged(Ending):
+    """The run blew up at `step`, which its history may leave out."""
+
     step: int
+    verdict = Verdict.DIVERGED
+
+
+@dataclass(frozen=True)
+class DivergedAtEveryRate(Diverged):
     start_loss: float
     loss: float
-    verdict = Verdict.DIVERGED
 
     def remedy(self) -> Remedy:
         return dict(LEAVE_IT_TO_AUTO)
@@ -84,15 +90,13 @@ class DivergedAtEveryRate(Ending):
     def words(self, spell: Spelling) -> str:
         return (
             f"diverged at step {self.step:,}: the loss {_rise(self.start_loss, self.loss)} however small "
-            f"the rate was made. {_try(self, spell)}"
+            f"the rate was made. {try_remedy(self, spell)}"
         )
 
 
 @dataclass(frozen=True)
-class DivergedAboveLimit(Ending):
-    step: int
+class DivergedAboveLimit(Diverged):
     cause: RateNearLimit
-    verdict = Verdict.DIVERGED
 
     def remedy(self) -> Remedy:
         return self.cause.remedy()
@@ -102,14 +106,12 @@ class DivergedAboveLimit(Ending):
 
 
 @dataclass(frozen=True)
-class DivergedByOvershoot(Ending):
+class DivergedByOvershoot(Diverged):
     """A given rate diverged, though no limit of stability that was measured explains it."""
 
-    step: int
     rate: float
     start_loss: float
     loss: float
-    verdict = Verdict.DIVERGED
 
     def remedy(self) -> Remedy:
         return dict(AUTOMATIC_RATE)
@@ -117,7 +119,7 @@ class DivergedByOvershoot(Ending):
     def words(self, spell: Spelling) -> str:
         return (
             f"diverged at step {self.step:,}: at the rate {self.rate:.3g} a step went too far, and the loss "
-            f"{_rise(self.start_loss, self.loss)}. {_try(self, spell)}"
+            f"{_rise(self.start_loss, self.loss)}. {try_remedy(self, spell)}"
         )
 
 
@@ -163,7 +165,7 @@ class OscillatingRoundMinimum(Ending):
             cause = f"the noise of batches of {self.batch_size:,} {at_rate} rattles it round the minimum"
         return (
             f"oscillating after {self.done.counted()}: {cause}, which adds {self.excess_loss:.2g} to a loss "
-            f"of {self.mean_loss:.7g}. {_try(self, spell)}"
+            f"of {self.mean_loss:.7g}. {try_remedy(self, spell)}"
         )
 
 
@@ -182,7 +184,7 @@ class StepsVanished(Ending):
     def words(self, spell: Spelling) -> str:
         return (
             f"stalled at step {self.step:,}: the steps no longer change the parameters, at a loss of "
-            f"{self.loss:.7g}, but a minimum can't be confirmed. {_try(self, spell)}"
+            f"{self.loss:.7g}, but a minimum can't be confirmed. {try_remedy(self, spell)}"
         )
 
 
@@ -228,7 +230,7 @@ class RateTooLow(Advice):
     def words(self, spell: Spelling) -> str:
         return (
             f"The rate is to blame: {self.rate:.3g} is far below the limit of {self.limit:.3g}. "
-            f"{_try(self, spell)}"
+            f"{try_remedy(self, spell)}"
         )
 
 
@@ -242,7 +244,7 @@ class UnscaledColumns(Advice):
     def words(self, spell: Spelling) -> str:
         return (
             "The scaling is to blame: the columns are unscaled, and their sizes differ by a factor of "
-            f"{self.size_ratio:.3g}. {_try(self, spell)}"
+            f"{self.size_ratio:.3g}. {try_remedy(self, spell)}"
         )
 
 
@@ -254,7 +256,7 @@ class RateNotAdapted(Advice):
         return {**AUTOMATIC_RATE, "max_iter": None}
 
     def words(self, spell: Spelling) -> str:
-        return f"The rate is to blame. {_try(self, spell)}"
+        return f"The rate is to blame. {try_remedy(self, spell)}"
 
 
 @dataclass(frozen=True)
@@ -265,7 +267,7 @@ class BudgetTooShort(Advice):
         return {"max_iter": self.max_iter}
 
     def words(self, spell: Spelling) -> str:
-        return f"The rate is sound, but the budget is short. {_try(self, spell)}"
+        return f"The rate is sound, but the budget is short. {try_remedy(self, spell)}"
 
 
 @dataclass(frozen=True)
@@ -275,7 +277,7 @@ class IllConditioned(Advice):
 
     def words(self, spell: Spelling) -> str:
         cause = "the curvature varies too much for one rate, as in a narrow valley or on a plateau"
-        return f"The scaling is to blame: {cause}. {_try(self, spell)}"
+        return f"The scaling is to blame: {cause}. {try_remedy(self, spell)}"
 
 
 @dataclass(frozen=True)
@@ -288,7 +290,7 @@ class BatchesTooNoisy(Advice):
     def words(self, spell: Spelling) -> str:
         return (
             f"The noise of batches of {self.batch_size:,} is to blame: it keeps the rate down. "
-            f"{_try(self, spell)}"
+            f"{try_remedy(self, spell)}"
         )
 
 
@@ -316,16 +318,13 @@ class RanAsAsked(Ending):
             f"the loss went from {self.earlier_loss:.7g} to {self.loss:.7g}"
         )
         if self.verdict == Verdict.TOO_SLOW:
-            return f"{change}, and no minimum is confirmed. {_try(self, spell)}"
-        return f"{change}. {_try(self, spell)}"
+            return f"{change}, and no minimum is confirmed. {try_remedy(self, spell)}"
+        return f"{change}. {try_remedy(self, spell)}"
 
 
 @dataclass(frozen=True)
-class WithoutMaxIter(Ending):
+class WithoutMaxIter(Extended):
     """Another ending, whose remedy would not arrive within the short budget that the user gave."""
-
-    verdict: Verdict
-    ending: Ending
 
     def remedy(self) -> Remedy:
         return {**self.ending.remedy(), "max_iter": None}

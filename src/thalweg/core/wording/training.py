@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 
-from thalweg.core.run import Ending, Verdict
+from thalweg.core.run import Ending, Extended, Verdict
 from thalweg.core.wording import Remedy, Spelling, Wording, spell_all
-from thalweg.core.wording.rules import AUTOMATIC_RATE, Advice, Iterations
+from thalweg.core.wording.rules import AUTOMATIC_RATE, Advice, Diverged, Iterations, try_remedy
 
 AUTOMATIC_SCHEDULE = "warmup_cosine"
-LONGER_RUN = 3  # times the passes done: enough for a gain that shows, at a cost that can be foreseen
+MORE_PASSES = 3  # times the passes done: enough for a gain that shows, at a cost that can be foreseen
 MAX_NAMED_ARRAYS = 3
 
 
@@ -52,14 +52,13 @@ class BetterRate(Advice):
 
     def words(self, spell: Spelling) -> str:
         fault = "high" if self.is_too_high else "low"
-        return f"The rate {self.rate:g} is too {fault}. Try {spell_all(self.remedy(), spell)}"
+        return f"The rate {self.rate:g} is too {fault}. {try_remedy(self, spell)}"
 
 
 @dataclass(frozen=True)
-class BlewUp(Ending):
+class BlewUp(Diverged):
     """A step met a NaN or an infinity, or the loss became enormous."""
 
-    step: int
     start_loss: float
     loss: float
     part: str
@@ -68,7 +67,6 @@ class BlewUp(Ending):
     """The arrays whose gradient, or else whose update, was not finite."""
     advice: BetterRate | None
     """None where the rate played no part."""
-    verdict = Verdict.DIVERGED
 
     def remedy(self) -> Remedy:
         return self.advice.remedy() if self.advice else {}
@@ -131,7 +129,7 @@ class PassesUsed(Ending):
     verdict = Verdict.TOO_SLOW
 
     def remedy(self) -> Remedy:
-        return {"max_iter": LONGER_RUN * self.gain.passes}
+        return {"max_iter": MORE_PASSES * self.gain.passes}
 
     def words(self, spell: Spelling) -> str:
         held = (
@@ -176,7 +174,7 @@ class NearMinimum(Ending):
         return (
             f"too_slow: after {_passes(self.passes)} the loss, {self.loss:.7g}, has levelled off, with every "
             f"parameter within {100 * self.distance:.2g}% of a minimum. The noise of batches hides the rest. "
-            f"Try {spell_all(self.remedy(), spell)}"
+            f"{try_remedy(self, spell)}"
         )
 
 
@@ -212,11 +210,9 @@ class HeldOutStoppedImproving(Ending):
 
 
 @dataclass(frozen=True)
-class WithChoice(Ending):
+class WithChoice(Extended):
     """Another ending, and the settings that an automatic run chose."""
 
-    verdict: Verdict
-    ending: Ending
     chosen: Remedy
 
     def remedy(self) -> Remedy:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from thalweg.core.wording.scores import in_formula
 from thalweg.errors import InputError, unknown
 from thalweg.views.explorer.state import MOST_ROWS, Choice, State
 from thalweg.views.lessons import LESSONS, lesson
@@ -16,7 +17,7 @@ OWN = "Yours"
 LINE_RATE, S_CURVE_RATE = 0.05, 1.0  # on scaled columns; an S-curve's loss bends far less than a line's
 
 
-class Table(NamedTuple):
+class NumericTable(NamedTuple):
     """Columns of numbers, with NaN for a gap, and what a picture of them must admit."""
 
     columns: dict[str, np.ndarray]
@@ -30,23 +31,25 @@ class Menu:
     """The states that the page offers, and the only tables that a state can name."""
 
     entries: list[dict[str, Any]] = field(default_factory=list)
-    tables: dict[str, Table] = field(default_factory=dict)
+    tables: dict[str, NumericTable] = field(default_factory=dict)
 
     def add(self, group: str, title: str, state: State, lesson: str = "") -> None:
         self.entries.append({"group": group, "title": title, "lesson": lesson, "state": asdict(state)})
 
-    def add_formula(self, formula: str, start: dict[str, float], table: str = "") -> None:
+    def add_formula(self, formula: str, start: dict[str, float], table: str) -> None:
         self.add(OWN, formula, State(formula, start, _runs("gd momentum adam", "auto", 200), table))
 
     def add_table(
         self, name: str, columns: Mapping[str, np.ndarray], classes: Mapping[str, Sequence[str]] = {}
     ) -> None:
-        """Keep the columns, on a sample of the rows if those are many. `classes` is as in `Table`."""
+        """Keep the columns, on a sample of the rows if those are many. `classes` is as in `NumericTable`."""
         numbers = {column: np.asarray(values, dtype=float) for column, values in columns.items()}
         rows = max(map(len, numbers.values()), default=0)
         kept = np.sort(np.random.default_rng(0).permutation(rows)[:MOST_ROWS])
         note = f"A sample of {MOST_ROWS:,} of the {rows:,} rows." if rows > MOST_ROWS else ""
-        self.tables[name] = Table({column: values[kept] for column, values in numbers.items()}, note, classes)
+        self.tables[name] = NumericTable(
+            {column: values[kept] for column, values in numbers.items()}, note, classes
+        )
 
     def add_line(self, table: str, target: str, inputs: Sequence[str]) -> None:
         """Offer a linear fit of `target` on `inputs`, or else on the column that correlates best with it.
@@ -61,8 +64,8 @@ class Menu:
         inputs = inputs or [_most_correlated(columns, target)]
         stems = ["w"] if len(inputs) == 1 else [f"w{number}" for number in range(1, len(inputs) + 1)]
         *slopes, intercept = names = [_unused(stem, columns) for stem in (*stems, "b")]
-        terms = [f"{slope}*{_quoted(name)}" for slope, name in zip(slopes, inputs, strict=True)]
-        line, y = " + ".join([*terms, intercept]), _quoted(target)
+        terms = [f"{slope}*{in_formula(name)}" for slope, name in zip(slopes, inputs, strict=True)]
+        line, y = " + ".join([*terms, intercept]), in_formula(target)
         formulas, rate = {table: f"{y} ~ {line}"}, LINE_RATE
         if set(columns[target][np.isfinite(columns[target])]) == {0, 1}:
             rate = S_CURVE_RATE
@@ -112,10 +115,6 @@ def _most_correlated(columns: Mapping[str, np.ndarray], target: str) -> str:
 
 def _unused(stem: str, taken: Mapping[str, Any]) -> str:
     return next(name for length in count() if (name := stem + "_" * length) not in taken)
-
-
-def _quoted(name: str) -> str:
-    return name if name.isidentifier() else f"`{name}`"
 
 
 EXAMPLES = {

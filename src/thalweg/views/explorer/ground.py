@@ -10,11 +10,12 @@ import numpy as np
 from matplotlib.colors import to_hex
 
 from thalweg.core.run import Observations, Run
-from thalweg.core.text import distinct_numerals, printable
+from thalweg.core.text import printable
 from thalweg.views.contours import LOSS_COLOURS
 from thalweg.views.explorer.problem import Problem
 from thalweg.views.explorer.state import Choice, State, packed
 from thalweg.views.grid import LossGrid, measure_grid, rank
+from thalweg.views.ranges import padded
 from thalweg.views.runs import landscape_of
 
 RESOLUTION, CURVE_RESOLUTION = 81, 401  # points along a side: the browser traces the contours through them
@@ -42,19 +43,19 @@ class Ground:
     def as_json(self) -> dict[str, Any]:
         grid = self.grid
         labels, ranges = list(grid.plane.labels), grid.box.T.tolist()
-        ticks = np.arange(0, len(grid.levels), 1 + len(grid.levels) // 6)
+        ticks, tick_labels = grid.level_ticks(6)
         # An adaptive rule's rate is a distance, so the slider must also reach the map's size.
         highest = max(10 * self.rate_limit, np.ptp(grid.box, axis=0).max())
         described = {
             "key": self.key,
             "sides": len(labels),
             "labels": [_label(name) for name in (*labels, "loss")[:2]],
-            "ranges": [*ranges, _padded(grid.losses)][:2],
+            "ranges": [*ranges, padded(grid.losses, MARGIN)][:2],
             "size": len(grid.losses),
             "ranks": packed(rank(grid.losses, grid.levels).T),
             "heights": packed((grid.heights(grid.losses) if len(labels) == 2 else grid.losses).T),
             "levels": len(grid.levels),
-            "ticks": {"at": ticks.tolist(), "text": distinct_numerals(grid.levels[ticks])},
+            "ticks": {"at": ticks, "text": tick_labels},
             "steep": grid.steep,
             "colours": [[share, to_hex(LOSS_COLOURS(share))] for share in np.linspace(0, 1, 7).tolist()],
             "decades": [
@@ -68,7 +69,7 @@ class Ground:
                 "y": packed(seen.target),
                 "along": packed(self.along),
                 "labels": [_label(seen.input_names[0]), _label(seen.target_name)],
-                "ranges": [_padded(seen.inputs), _padded(seen.target, 3 * MARGIN)],
+                "ranges": [padded(seen.inputs, MARGIN), padded(seen.target, 3 * MARGIN)],
             }
         return described
 
@@ -95,12 +96,6 @@ def measure_ground(state: State, problem: Problem, runs: list[Run], view: list[l
     seen = landscape_of(reference).observations(reference.x)
     seen = seen if seen is not None and seen.inputs.shape[1] == 1 else None
     return Ground(ground_key(state, problem, view), grid, seen, problem.rate_limit(Choice()) or 1.0)
-
-
-def _padded(values: np.ndarray, margin: float = MARGIN) -> list[float]:
-    low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    room = margin * (high - low or abs(low) or 1.0)
-    return [low - room, high + room]
 
 
 def _label(text: str) -> str:

@@ -12,7 +12,7 @@ from thalweg.firstorder.rules import RULES
 from thalweg.formula.parser import CONSTANTS, parse
 from thalweg.minimizer import minimize
 from thalweg.nonlinear.rule_steps import KERNEL_IS_LOADED
-from thalweg.views.explorer.examples import Table
+from thalweg.views.explorer.examples import NumericTable
 from thalweg.views.explorer.state import MOST_PARAMETERS, MOST_STEPS, Choice, State
 
 MOST_WORK = 2e8  # of all the runs together, in passes times rows times the formula's nodes: under a second
@@ -47,10 +47,10 @@ class Problem:
     notes: list[str]
 
     @classmethod
-    def of(cls, state: State, tables: Mapping[str, Table]) -> "Problem":
+    def of(cls, state: State, tables: Mapping[str, NumericTable]) -> "Problem":
         if state.table and state.table not in tables:
             raise unknown("table", state.table, tables)
-        formula, table = parse(state.formula), tables.get(state.table, Table({}))
+        formula, table = parse(state.formula), tables.get(state.table, NumericTable({}))
         columns = {name: table.columns[name] for name in formula.places if name in table.columns}
         names = [name for name in formula.places if name not in columns]
         start = {name: state.start[name] for name in state.start if name in names}

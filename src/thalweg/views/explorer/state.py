@@ -63,7 +63,7 @@ class Choice:
         """With those of `minimize`'s settings that the page has a control for, such as a remedy's."""
         own = {field.name: settings[field.name] for field in fields(self) if field.name in settings}
         if "method" in own:
-            own["method"], _, gamma = own["method"].partition(":gamma=")
+            own["method"], _, gamma = own["method"].partition(":gamma=")  # the inverse of `rule_name`
             own |= {"gamma": float(gamma)} if gamma else {}
         if own.get("max_iter"):
             own["max_iter"] = min(own["max_iter"], MOST_STEPS)

@@ -7,7 +7,7 @@ import numpy as np
 
 import thalweg as tw
 from thalweg.views.lessons import Scenes, only
-from thalweg.views.runs import Picture, Section
+from thalweg.views.sections import Picture, Section
 
 
 def rows() -> dict[str, np.ndarray]:

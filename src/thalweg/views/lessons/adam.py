@@ -8,7 +8,7 @@ import numpy as np
 import thalweg as tw
 from thalweg.views.lessons import Scenes, only
 from thalweg.views.outcomes import steps_needed
-from thalweg.views.runs import Picture, Section
+from thalweg.views.sections import Picture, Section
 
 MAP: dict[str, Any] = {"xlim": (-4.5, 2.8), "ylim": (-1.7, 2.4)}
 

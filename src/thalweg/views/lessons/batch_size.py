@@ -7,7 +7,8 @@ import numpy as np
 
 import thalweg as tw
 from thalweg.views.lessons import Scenes, only
-from thalweg.views.runs import Picture, Section, landscape_of
+from thalweg.views.runs import landscape_of
+from thalweg.views.sections import Picture, Section
 
 MAP: dict[str, Any] = {"xlim": (-0.3, 3.9), "ylim": (-0.3, 3.1)}
 
@@ -97,13 +98,19 @@ def _last_pass(run: tw.Run) -> np.ndarray:
 
 
 def _by_pass(runs: dict[str, tw.Run], lowest: float, ax: Any) -> None:
-    from thalweg.views.canvas import finish, trail
+    from thalweg.views.canvas import crossings_of, finish, trail
 
     ax.set_yscale("log")
     for label, run in runs.items():
         steps, losses, _ = run.history
         heights = losses - lowest
-        crossings = np.abs(np.diff(np.log(heights))).sum() / np.ptp(np.log(heights))
-        trail(ax, run, label, steps, np.array([steps * run.nit / steps[-1], heights]), crossings)
+        trail(
+            ax,
+            run,
+            label,
+            steps,
+            np.array([steps * run.nit / steps[-1], heights]),
+            crossings_of(np.log(heights)),
+        )
     ax.grid(alpha=0.25)
     finish(ax, "passes over the rows", "loss above the best")

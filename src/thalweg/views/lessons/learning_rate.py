@@ -6,7 +6,7 @@ from typing import Any
 import thalweg as tw
 from thalweg.views.lessons import Scenes, only
 from thalweg.views.outcomes import steps_needed
-from thalweg.views.runs import Picture, Section
+from thalweg.views.sections import Picture, Section
 
 MAP: dict[str, Any] = {"xlim": (-4.5, 1), "ylim": (-2.5, 2.5)}
 

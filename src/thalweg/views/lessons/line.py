@@ -9,7 +9,7 @@ import thalweg as tw
 from thalweg.views.grid import measure_grid
 from thalweg.views.lessons import Scenes
 from thalweg.views.outcomes import steps_needed
-from thalweg.views.runs import Picture, Section
+from thalweg.views.sections import Picture, Section
 
 MAP: dict[str, Any] = {
     "marks": {"truth": (4.2, -150)},

@@ -8,7 +8,7 @@ import numpy as np
 import thalweg as tw
 from thalweg.views.lessons import Scenes, only
 from thalweg.views.outcomes import steps_needed
-from thalweg.views.runs import Picture, Section
+from thalweg.views.sections import Picture, Section
 
 GAMMA = tw.Nesterov().gamma
 FIRST_STEPS = 9

@@ -7,7 +7,8 @@ import numpy as np
 
 import thalweg as tw
 from thalweg.views.lessons import Scenes
-from thalweg.views.runs import Picture, Section, landscape_of
+from thalweg.views.runs import landscape_of
+from thalweg.views.sections import Picture, Section
 
 ANGLES = np.arange(-180, 181)
 
