@@ -12,7 +12,7 @@ from fuzzing import change_in, changed, fuzz, garbled
 from thalweg.blocks.sizes import parse_size
 from thalweg.cli.minimize import read_start
 from thalweg.views.explorer.answer import Explorer
-from thalweg.views.explorer.examples import Menu, Table
+from thalweg.views.explorer.examples import Menu, NumericTable
 
 AT = np.arange(24)
 TABLE = {
@@ -97,7 +97,7 @@ def test_starts_and_sizes_come_back():
 
 
 def test_any_state_of_the_explorer():
-    explorer = Explorer(Menu(tables={"decay": Table({"x": TABLE["x"], "y": TABLE["y"]})}))
+    explorer = Explorer(Menu(tables={"decay": NumericTable({"x": TABLE["x"], "y": TABLE["y"]})}))
     each = {
         "label": "a",
         "learning_rate": 0.01,
