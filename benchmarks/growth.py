@@ -25,7 +25,7 @@ import polars as pl
 import thalweg as tw
 from thalweg.cli import main
 from thalweg.views.explorer.answer import Explorer
-from thalweg.views.explorer.examples import Menu, Table
+from thalweg.views.explorer.examples import Menu, NumericTable
 
 FACTOR, SLACK = 10, 2  # a larger input leaves the caches, and a sort takes n log n
 LEAST_MEMORY = 10  # MB: less is the allocator's noise
@@ -115,7 +115,7 @@ def training(rows, arrays, size):
 
 def explorer(rows, steps):
     x = np.linspace(0, 1, rows)
-    menu = Menu(tables={"line": Table({"x": x, "y": 2 * x + np.sin(9 * x)})})
+    menu = Menu(tables={"line": NumericTable({"x": x, "y": 2 * x + np.sin(9 * x)})})
     runs = [{"method": name, "max_iter": steps, "tol": 0} for name in ("gd", "momentum", "adam")]
     return lambda: Explorer(menu).answer({"formula": "y ~ a*x + b", "table": "line", "runs": runs})
 
