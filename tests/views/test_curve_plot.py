@@ -6,7 +6,6 @@ import pytest
 from matplotlib import pyplot
 
 import thalweg as tw
-from thalweg.views.sections import Picture
 
 matplotlib.use("Agg")
 T = np.linspace(0.01, 10, 20)
@@ -90,5 +89,5 @@ def test_complex_data_are_drawn_as_two_curves_over_their_input():
 
 def test_a_likelihoods_page_has_the_standard_errors(tmp_path):
     run = tw.minimize("log(mean) + t/mean", {"mean": 5}, data={"t": T}, likelihood=True)
-    tw.report(run, tmp_path / "page.html", pictures=[Picture("", lambda ax: None)])
+    tw.report(run, tmp_path / "page.html")
     assert "standard error" in (tmp_path / "page.html").read_text("utf-8")

@@ -38,7 +38,6 @@ def report(
     code: str = "",
     tables: Mapping[str, Table] | None = None,
     paragraphs: Sequence[str] = (),
-    pictures: Sequence[Picture] | None = None,
     sections: Sequence[Section] | None = None,
     account: "Account | None" = None,
     spell: Spelling = as_keyword,
@@ -55,7 +54,6 @@ def report(
         command, code: The command line and the Python that repeat the run.
         tables: Tables to follow the pictures, by title. Each is a list of rows under a header.
         paragraphs: Text that introduces the pictures.
-        pictures: Pictures in place of the usual ones.
         sections: The page's whole body, in place of the usual one.
         account: The model that a run fitted, with its scores, for the page to open with.
         spell: Is called as `spell(name, value)` to write a setting that a verdict proposes.
@@ -75,7 +73,7 @@ def report(
             account = account_of(runs)
         if account is not None:
             title = title or f"Fit of {account.model.target or 'y'}"
-        lead, descent = usual_sections(shown, account, tables or {}, paragraphs, pictures, options)
+        lead, descent = usual_sections(shown, account, tables or {}, paragraphs, options)
         sections = [*lead, *descent]
     if repeat := [text for text in (command, code) if text]:
         sections = [*sections, Section("To repeat it", code=repeat)]

@@ -29,16 +29,14 @@ def usual_sections(
     account: "Account | None",
     tables: Mapping[str, Table],
     paragraphs: Sequence[str],
-    pictures: Sequence[Picture] | None,
     options: MapOptions,
 ) -> tuple[list[Section], list[Section]]:
     """The sections on a fitted model or curve, if there is one, and those on the descent.
 
     The arguments are those of `report`.
     """
-    run, notes = best(runs), list[str]()
-    if not pictures:
-        pictures, notes = _pictures(runs, options, follows_a_model=account is not None)
+    run = best(runs)
+    pictures, notes = _pictures(runs, options, follows_a_model=account is not None)
     if lacks_font(_words(runs)):
         notes.append(FONT_NOTE)
     if len(runs) == 1 and not tables and isinstance(run, Estimates):
