@@ -108,6 +108,7 @@ def search(name):
 
 
 def timed(job):
+    job()  # what a first call loads would use up the patience
     time.sleep(SETTLING)
     return best_time(job, repeats=200, patience=0.3, least=2)
 

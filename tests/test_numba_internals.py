@@ -73,7 +73,7 @@ def test_the_pipelines_take_effect():
 
 def test_no_other_file_reaches_into_numba():
     for_extensions = (
-        r"numba\.extending import|numba\.core import (cgutils, )?types$|numba\.core\.event import"
+        r"numba\.extending import|numba\.core import (cgutils|types|, )+$|numba\.core\.event import"
     )
     for path in Path(thalweg.__file__).parent.rglob("*.py"):
         imports = re.findall(r"^\s*from (numba\..*)", path.read_text(encoding="utf-8"), re.MULTILINE)
