@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from thalweg.blocks.rows import Block, Coded, Csr, densify, take
 from thalweg.kernels.columns import (
+    MOMENT_RECORD,
     Description,
     Moments,
     add_columns,
@@ -73,6 +75,9 @@ class Statistics:
             + self.filled * share * mean_difference * mean_difference,
             *(low, high, at_low, at_high),
         )
+
+    def as_fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @property
     def count(self) -> float:
@@ -182,12 +187,13 @@ def _summary(block: Block, origin: np.ndarray, ties: bool) -> np.ndarray:
     return summary
 
 
-def _moments(block: Block, origin: np.ndarray, ties: bool) -> Moments:
+def _moments(block: Block, origin: np.ndarray, ties: bool) -> Any:
     rows, width, joined = block.rows, len(origin), _rows_to_join(block)
     size = width * joined
-    # A sparse row's columns lie far apart, so each column's figures are kept within one cache line.
-    room = aligned_zeros(size, 8).T if isinstance(rows, Csr) else aligned_zeros(8, size // 8 * 8 + 8)
-    moments = Moments(*room[:, :size])
+    if isinstance(rows, Csr):  # its columns lie far apart, so each one's figures are kept together
+        moments: Any = aligned_zeros(8 * size).view(MOMENT_RECORD)
+    else:
+        moments = Moments(*aligned_zeros(8, size // 8 * 8 + 8)[:, :size])
     clear_moments(origin, moments)
     parts = [block]
     if isinstance(rows, Coded):  # a level's entries are all 1, so counting them is enough

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
-from thalweg.kernels.compiler import kernel
+from thalweg.kernels.compiler import inner, kernel
 from thalweg.kernels.storage import PREFETCH_ENTRIES, add_row, entry, fetch, span, weight_of
 
 LARGE_MEAN = 4.0  # standard deviations from 0
@@ -24,6 +24,10 @@ class Moments(NamedTuple):
     high: np.ndarray
     at_low: np.ndarray
     at_high: np.ndarray
+
+
+MOMENT_RECORD = np.dtype([(name, float) for name in Moments._fields], align=True)
+"""One column's `Moments`, in one cache line. Kernels take an array of these as they take `Moments`."""
 
 
 class Description(NamedTuple):
@@ -56,10 +60,12 @@ def clear_moments(first_row: Any, moments: Any) -> None:
 def summarise_moments(moments: Any, summary: Any) -> None:
     """Fill the rows of `summary` with each column's weight, mean, squared deviations, extremes and ties."""
     width = uint64(summary.shape[1])
+    repeats = uint64(moments.origin.size) // max(width, uint64(1))
     for column in range(width):
         filled = sums = squares = at_low = at_high = 0.0
         low, high = np.inf, -np.inf
-        for j in range(column, uint64(moments.origin.size), width):
+        for repeat in range(repeats):
+            j = repeat * width + column
             filled += moments.filled[j]
             sums += moments.sums[j]
             squares += moments.squares[j]
@@ -129,16 +135,14 @@ def split_scaling(
 @kernel
 def add_moments(block: Any, moments: Any, ties: bool) -> None:
     """Add a block's rows to the `Moments`. The weights at the extremes are counted only with `ties`."""
-    origin, filled, sums, squares, low, high, at_low, at_high = moments
-    no_shift, count = origin[:0], uint64(block.target.size)
+    count = uint64(block.target.size)
     for start in range(uint64(0), count, uint64(RUN_ROWS)):
         end, skipped, more = min(start + uint64(RUN_ROWS), count), uint64(0), True
         while more:  # long rows are taken a stretch at a time, so that its figures stay in cache
             more = False
             for i in range(start, end):
-                row_weight = weight_of(block, i)
                 first, last = span(block.rows, i)
-                if row_weight == 0:
+                if weight_of(block, i) == 0:
                     continue
                 if last - first > PREFETCH_ENTRIES and i + uint64(2) < count:
                     remaining: Any = np.int64(last - first - skipped)
@@ -147,23 +151,27 @@ def add_moments(block: Any, moments: Any, ties: bool) -> None:
                 first += skipped
                 more |= last > first + uint64(STRETCH)
                 last = min(last, first + uint64(STRETCH))
-                for k in range(first, last if ties else first):
-                    j, value = entry(block.rows, i, k, no_shift)
-                    lower, higher = (value < low[j]) & (value != 0), (value > high[j]) & (value != 0)
-                    at_low[j] = row_weight if lower else at_low[j] + (row_weight if value == low[j] else 0.0)
-                    at_high[j] = (
-                        row_weight if higher else at_high[j] + (row_weight if value == high[j] else 0.0)
-                    )
-                for k in range(first, last):
-                    j, value = entry(block.rows, i, k, no_shift)
-                    weight = row_weight if value != 0 else 0.0
-                    deviation = value - origin[j]
-                    filled[j] += weight
-                    sums[j] += weight * deviation
-                    squares[j] += weight * deviation * deviation
-                    low[j] = min(low[j], value if value != 0 else np.inf)
-                    high[j] = max(high[j], value if value != 0 else -np.inf)
+                if ties:  # a loop for each case, since the compiler would mask the work, and not skip it
+                    _add_entries(block, i, first, last, moments, True)
+                else:
+                    _add_entries(block, i, first, last, moments, False)
             skipped += uint64(STRETCH)
+
+
+@inner
+def _add_entries(block: Any, i: Any, first: Any, last: Any, moments: Any, ties: bool) -> None:
+    row_weight, no_shift = weight_of(block, i), block.target[:0]
+    for k in range(first, last):
+        j, value = entry(block.rows, i, k, no_shift)
+        weight, down, up = (row_weight, value, value) if value != 0 else (0.0, np.inf, -np.inf)
+        deviation, low, high = value - moments.origin[j], moments.low[j], moments.high[j]
+        if ties:  # as products, since a branch would often be mispredicted on a rare column
+            moments.at_low[j] = moments.at_low[j] * (low <= down) + weight * (down <= low)
+            moments.at_high[j] = moments.at_high[j] * (high >= up) + weight * (up >= high)
+        moments.filled[j] += weight
+        moments.sums[j] += weight * deviation
+        moments.squares[j] += weight * deviation * deviation
+        moments.low[j], moments.high[j] = min(low, down), max(high, up)
 
 
 @kernel
