@@ -87,3 +87,12 @@ def test_settings_that_were_accepted_do_not_vouch_for_equal_ones_of_another_type
     for wrong in ({"alpha": True}, {"alpha": 1, "fit_intercept": 1}):
         with pytest.raises(tw.InputError, match="must be"):
             tw.Regressor(**wrong).fit(X, y)
+
+
+@pytest.mark.parametrize("settings", [{}, {"loss": "huber"}, {"l1_ratio": 1}, {"method": "sgd"}])
+def test_a_penalty_that_would_overflow_is_refused(settings):
+    X, y = np.array([[0.1], [0.2], [0.4]]), np.array([1.0, 2.0, 6.0])
+    for alpha in (1e308, "scaled:1e308"):
+        with pytest.raises(tw.InputError, match=r"alpha=1e\+308 is too large"):
+            reference.fit(X, y, alpha=alpha, **settings)
+    assert reference.fit(X, y, alpha=1e290).coef == pytest.approx(0)

@@ -72,6 +72,7 @@ def fit_linear(
             given = options.scaled_alpha
             alpha, theta = (given, theta) if given else choose_alpha(objective, options)
             objective = replace(objective, user_penalty=formulation.penalty_of(alpha, statistics, options))
+            formulation.check_penalty(objective, alpha)
         if options.descent.rule is None:
             theta = theta if coefficients is None else objective.scaling.theta(coefficients)
             watched = options.descent.callback is not None

@@ -22,6 +22,7 @@ PLOTTED_ROWS, PLOTTED_ENTRIES = 2000, 1 << 17  # the most that a Run keeps for i
 LEAST_PLOTTED_ROWS = 20  # however wide they are
 LEAST_SHARED_ENTRIES = 20  # in an average column, for the first pass to use threads
 LARGEST_TARGET, SMALLEST_SIZE = 1e150, 1e-140  # beyond these, sums of squares overflow or lose their digits
+LARGEST_PENALTY = 1e300  # on a scaled column: beyond it, sums with it overflow
 # A text's row has the length 1, so its words are scaled as one column. Scaled one by one, they would leave a
 # long text so free that it learns the noise in the labels. This is scikit-learn's C = 2.
 WORD_UNIT = 0.5**0.5
@@ -153,7 +154,7 @@ def objective_of(
     """In `auto`'s variables, unless it is `scaled` otherwise. A `delta` yet to be chosen is infinite."""
     setting = LOSSES[options.loss].setting
     parameter = getattr(options, setting) if setting else 0.0
-    return LinearObjective(
+    objective = LinearObjective(
         blocks,
         statistics,
         loss_name(options),
@@ -163,3 +164,13 @@ def objective_of(
         penalty_of(alpha, statistics, options),
         statistics.weight,
     )
+    check_penalty(objective, alpha)
+    return objective
+
+
+def check_penalty(objective: LinearObjective, alpha: float) -> None:
+    if any(each.size and not each.max() <= LARGEST_PENALTY for each in objective.penalty):
+        raise InputError(
+            f"alpha={alpha:g} is too large to compute with on these columns. "
+            "A far smaller one already makes every coefficient 0"
+        )
