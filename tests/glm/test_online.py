@@ -99,3 +99,41 @@ def test_a_chunk_leaves_what_a_fit_learnt_of_the_columns_that_it_lacks():
 def test_a_pickled_stream_holds_no_rows():
     X, y = dense_stream()
     assert len(pickle.dumps(tw.Regressor().partial_fit(X, y))) < X.nbytes / 10
+
+
+@pytest.mark.parametrize("level", [-2, 0, 4])
+def test_counts_are_learnt_one_row_at_a_time(level):
+    X, y = dense_stream(400)
+    counts = np.random.default_rng(3).poisson(np.exp(level + (y - y.mean()) / 4))
+    model, best = streamed(tw.Regressor("poisson"), X, counts, 1), tw.Regressor("poisson").fit(X, counts)
+    assert model.score(X, counts) > best.score(X, counts) - 0.05
+
+
+def test_first_steps_on_rare_columns_do_not_overshoot():
+    X, y = wide_stream(0)
+    assert streamed(tw.Regressor(), X[:1200], y[:1200], 30).score(X[1200:], y[1200:]) > 0.25
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_small_chunk_does_not_undo_a_fit(saved, tmp_path):
+    X, y = dense_stream(1000)
+    model = tw.Classifier().fit(X, y > y.mean())
+    before = model.predict_proba(X)
+    if saved:
+        model.save(tmp_path / "model.json")
+        model = tw.load(tmp_path / "model.json")
+    assert np.abs(model.partial_fit(X[:20], y[:20] > y.mean()).predict_proba(X) - before).mean() < 0.02
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_a_stream_goes_on_through_its_file(classes, tmp_path):
+    X, y = wide_stream(classes)
+    kind, more = (tw.Classifier, {"classes": range(classes)}) if classes else (tw.Regressor, {})
+    model, unbroken = kind(), streamed(kind(), X, y, 100, **more)
+    for first in range(0, len(y), 100):
+        model.partial_fit(X[first : first + 100], y[first : first + 100], **more).save(
+            tmp_path / "model.json"
+        )
+        model = tw.load(tmp_path / "model.json")
+    assert model.alpha_ == pytest.approx(unbroken.alpha_)
+    assert model.score(X, y) == pytest.approx(unbroken.score(X, y), abs=0.05)

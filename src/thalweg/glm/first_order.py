@@ -41,9 +41,11 @@ class LinearProblem:
         options: Options,
         start: np.ndarray | None,
         mean_weight: float | None = None,
+        distance: float | None = None,
     ) -> None:
-        """`mean_weight` is given for one chunk of a stream, whose own optimum means nothing."""
+        """`mean_weight` and `distance` are given for a chunk of a stream, whose own optimum means nothing."""
         self._objective, self._options, self._start = objective, options, start
+        self._distance = distance
         self._is_chunk, settings = mean_weight is not None, options.descent
         self.rows, self.evaluations = objective.statistics.rows, 0
         passes = settings.max_iter or MOST_EPOCHS
@@ -105,7 +107,13 @@ class LinearProblem:
         )
 
     def distance_estimate(self, theta: np.ndarray) -> float:
-        return distance_to_go(self._objective, theta, self.loss(theta), self._options.scale)
+        if self._distance is not None:
+            return self._distance
+        # All of a row's columns move its prediction together, but the intercept may have far to go alone.
+        objective = self._objective
+        alone = 0.0 if objective.family.classifies else abs(objective.null_model().item(-1) - theta.item(-1))
+        length = row_length(objective) if self._options.scale else 1.0
+        return max(objective.typical_residual(self.loss(theta)) / length, alone)
 
     def run_epochs(self, optimizer: OptimizerState, epochs: Epochs) -> History:
         self.evaluations += epochs.passes
@@ -187,12 +195,9 @@ class LinearProblem:
         return self._objective.typical_curvature(self.loss(theta) if self._objective.family.setting else 0.0)
 
 
-def distance_to_go(objective: LinearObjective, theta: np.ndarray, loss: float, scale: bool) -> float:
-    """About how far a variable has yet to move from the rule vector `theta`, where the loss is `loss`."""
-    # All of a row's columns move its prediction together, but the intercept may have far to go alone.
-    length = math.sqrt(1 + np.add.reduce(_scaled_squares(objective))) if scale else 1.0
-    alone = 0.0 if objective.family.classifies else abs(objective.null_model().item(-1) - theta.item(-1))
-    return max(objective.typical_residual(loss) / length, alone)
+def row_length(objective: LinearObjective) -> float:
+    """The root mean square length of a scaled row, with its intercept."""
+    return math.sqrt(1 + np.add.reduce(_scaled_squares(objective)))
 
 
 def _scaled_squares(objective: LinearObjective) -> np.ndarray:

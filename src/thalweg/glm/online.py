@@ -20,23 +20,20 @@ from thalweg.firstorder.rules import AdaGrad, Rule
 from thalweg.firstorder.settings import Settings
 from thalweg.firstorder.solver import NOISY_RISE, descend_by_rule
 from thalweg.firstorder.step_size import adaptive_rate
-from thalweg.glm.first_order import LinearProblem, distance_to_go
+from thalweg.glm.first_order import LinearProblem
 from thalweg.glm.fit import LinearFit, Start, as_linear_fit, solver_environment
 from thalweg.glm.labels import outputs_for
-from thalweg.glm.objective import LinearObjective
 from thalweg.glm.options import Options
 from thalweg.glm.parameters import ParameterNames, as_matrix, to_run_vector
 from thalweg.glm.penalty import Penalty
 from thalweg.glm.sgd import CALL_WORK
 from thalweg.glm.shuffling import row_order
 from thalweg.glm.steps import LEAST_DEFERRED_WIDTH, Stepper, column_terms, whole_tile
-from thalweg.glm.stream import Chunk, PassState, prepare
-from thalweg.kernels import passes
+from thalweg.glm.stream import Chunk, PassState, mean_loss, prepare, resumed
 from thalweg.kernels.rules import compiled_rule
 from thalweg.kernels.sgd import LazyUpdate
-from thalweg.kernels.storage import NOTHING
 
-__all__ = ["PassState", "partial_fit_linear"]
+__all__ = ["PassState", "partial_fit_linear", "resumed"]
 
 
 def partial_fit_linear(
@@ -76,17 +73,12 @@ def _plain_pass(chunk: Chunk, width: int, waiting: float = 0.0) -> tuple[History
     None, with the state as it was, where it takes the driver. `width` counts the whole model's columns, and
     `waiting` is the penalty of those that the chunk leaves out.
     """
-    block, objective, _, before, _, state = chunk
+    block, objective, before, state = chunk.block, chunk.objective, chunk.coefficients, chunk.state
     settings, optimizer = state.options.descent, state.optimizer
     automatic = settings.learning_rate == "auto"
     if not _is_plain(settings, optimizer.rule) or stored(block.rows) * objective.outputs > CALL_WORK:
         return None
-    losses = [_loss(objective, before) + waiting]
-    if automatic:
-        distance = distance_to_go(objective, optimizer.theta, losses[0], state.options.scale)
-        rate = adaptive_rate(optimizer.rule, distance)
-    else:
-        rate = float(settings.learning_rate)
+    rate = adaptive_rate(optimizer.rule, chunk.distance) if automatic else float(settings.learning_rate)
     order = row_order(block, state.shuffler if settings.shuffle else None)
     rates, columns = np.full(len(order), rate), column_terms(block.rows, objective.scaling, objective.penalty)
     clock, may_defer = state.clock - optimizer.t, automatic and width >= LEAST_DEFERRED_WIDTH
@@ -97,7 +89,8 @@ def _plain_pass(chunk: Chunk, width: int, waiting: float = 0.0) -> tuple[History
     moved = optimizer.copy()
     stepper.steps(moved, order, 1, rates)
     after = objective.scaling.coefficients(moved.theta.reshape(objective.outputs, -1).T)
-    losses.append(_loss(objective, after) + waiting)
+    ends = (chunk.loss, before), (mean_loss(objective, after), after)
+    losses = [loss + _penalty(objective.user_penalty, point[:-1].T) + waiting for loss, point in ends]
     if not losses[1] < np.inf or (automatic and losses[1] > (1 + NOISY_RISE) * losses[0]):
         return None  # the driver backs off, or explains
     state.optimizer, state.clock = moved, stepper.clock + moved.t
@@ -116,12 +109,6 @@ def _is_plain(settings: Settings, rule: Rule) -> bool:
         and not settings.trace
         and compiled_rule(rule) is not None
     )
-
-
-def _loss(objective: LinearObjective, coefficients: np.ndarray) -> float:
-    weights = np.ascontiguousarray(coefficients)[:, None]
-    (total,) = objective.blocks.total(passes.losses, objective.code, weights, NOTHING).tolist()
-    return float(total / objective.weight + _penalty(objective.user_penalty, coefficients[:-1].T))
 
 
 def _penalty(penalty: Penalty, coef: np.ndarray) -> float:
@@ -154,7 +141,9 @@ def _driven_pass(chunk: Chunk) -> Run:
     method = "adagrad" if settings.rule is None else settings.method
     settings = replace(settings, method=method, max_iter=1, tol=0, random_state=state.shuffler)
     options, state.optimizer = replace(state.options, descent=settings), state.optimizer.copy()
-    problem = LinearProblem(chunk.objective, options, chunk.coefficients, state.weight / state.rows)
+    problem = LinearProblem(
+        chunk.objective, options, chunk.coefficients, state.weight / state.rows, chunk.distance
+    )
     run = descend_by_rule(problem, settings, state.optimizer)
     state.clock = np.full(len(state.clock), float(state.optimizer.t))
     return run

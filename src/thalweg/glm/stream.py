@@ -1,7 +1,7 @@
 """What `partial_fit` knows of a stream so far, and how that makes a chunk ready for its pass."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from thalweg.blocks.memory import InMemory
 from thalweg.blocks.rows import Block, Csr
 from thalweg.blocks.source import sample_of
 from thalweg.firstorder.problem import OptimizerState
-from thalweg.firstorder.rules import AdaGrad
+from thalweg.firstorder.rules import AdaGrad, Rule
 from thalweg.glm import formulation
+from thalweg.glm.first_order import row_length
 from thalweg.glm.fit import LinearFit, Start, starting_coefficients
 from thalweg.glm.huber import with_delta
 from thalweg.glm.labels import outputs_for
@@ -20,6 +21,7 @@ from thalweg.glm.parameters import to_rule_vector
 from thalweg.glm.penalty import Penalty
 from thalweg.glm.scaling import Scaling, for_rules
 from thalweg.glm.statistics import Statistics
+from thalweg.kernels import passes
 from thalweg.kernels.ranges import is_within
 from thalweg.kernels.storage import NOTHING, tiles
 
@@ -28,6 +30,8 @@ TOLERATED_WIDENING = 1.2  # a column's scale may grow this much by chance, befor
 RANGE_SLACK = (TOLERATED_WIDENING - 1) / 2  # likewise its range, at either end
 SCALING_REFRESH = 1.1  # a chunk within the ranges is measured only once the rows have grown by this factor
 PENALTY_REFRESH = 1.5  # the penalty's units matter less, and cost a look at every column
+RECENT_ROWS = 50  # the loss that sets the rate is a mean over about so many: one row's says little
+PRESUMED_ENTRIES = 1000  # in each column, behind a model whose file doesn't describe its rows
 _BY_COLUMN = ("filled", "nonzero_mean", "nonzero_squares", "low", "high", "at_low", "at_high")
 
 
@@ -62,6 +66,8 @@ class PassState:
     clock: np.ndarray
     """The step at which each column's penalty was last charged, where that is deferred."""
     shuffler: np.random.Generator
+    recent_loss: float = 0.0
+    """The mean loss of the latest rows, each as it was before its chunk's pass."""
     fit: LinearFit | None = None
 
     def keeps_penalty(self, options: Options, more_rows: int) -> bool:
@@ -106,6 +112,7 @@ class PassState:
         self.clock[inputs], self.optimizer.t = part.clock, part.optimizer.t
         self.statistics = replace(part.statistics, **figures)
         self.rows, self.weight, self.scaled_rows = part.rows, part.weight, 0
+        self.recent_loss = part.recent_loss
 
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The rule's state, as outputs by columns."""
@@ -124,6 +131,25 @@ class Chunk(NamedTuple):
     plotted: Block | None
     state: PassState
     """A new one, with the chunk's rows counted in. A pass must copy the arrays that it changes."""
+    loss: float
+    """The mean where the pass starts, without the penalty."""
+    distance: float
+    """About how far a variable has yet to move."""
+
+
+def resumed(figures: dict[str, Any], options: Options, loss_parameter: float, loss: float) -> PassState:
+    """A state for a model that has learnt from rows whose `Statistics` had these fields."""
+    seen, width = Statistics(**figures), len(figures["filled"])
+    if not seen.at_low.size:
+        seen = replace(seen, at_low=np.zeros(width), at_high=np.zeros(width))
+    with np.errstate(all="ignore"):
+        scaling = for_rules(seen, options.fit_intercept, options.scale)
+    unmeasured, unstarted = (
+        MeasuredPenalty(Penalty(NOTHING, NOTHING), 0.0, 0),
+        OptimizerState.at(Rule(), NOTHING),
+    )
+    known = seen.rows, seen.weight, seen, scaling, 0, unmeasured, loss_parameter, unstarted, np.zeros(width)
+    return PassState(options, *known, np.random.default_rng(options.descent.random_state), loss)
 
 
 def prepare(
@@ -155,9 +181,9 @@ def prepare(
         alpha *= seen.count / max(rows, weight)
 
     if state and state.keeps_penalty(options, blocks.rows):
-        penalty, loss = state.penalty, (formulation.loss_name(options), state.loss_parameter)
+        penalty, family = state.penalty, (formulation.loss_name(options), state.loss_parameter)
         objective = LinearObjective(
-            blocks, own, *loss, outputs_for(classes), scaling, penalty.at(alpha), own_weight
+            blocks, own, *family, outputs_for(classes), scaling, penalty.at(alpha), own_weight
         )
     else:
         objective = formulation.objective_of(blocks, seen, options, classes, alpha, scaling)
@@ -175,14 +201,48 @@ def prepare(
         _shrink(coefficients, state.scaling, scaling)
     objective = _keeping_learnt(objective, coefficients)
     rule, theta = settings.rule or DEFAULT_RULE, to_rule_vector(objective.scaling.theta(coefficients))
+    loss = recent = mean_loss(objective, coefficients)
+    if state and loss + state.recent_loss < np.inf:
+        recent += (state.recent_loss - loss) * max(1 - blocks.rows / min(rows, RECENT_ROWS), 0)
+    length = row_length(objective) if options.scale else 1.0
+    distance = objective.typical_residual(recent) / length
+    learnt: np.ndarray | int = 0
     if state and type((old := state.optimizer).rule) is type(rule):
         optimizer, clock = OptimizerState(rule, theta, old.velocity, old.squares, old.t), state.clock
     else:
         optimizer, clock = OptimizerState.at(rule, theta), np.zeros(blocks.width)
+        learnt = _entries(state.statistics) if state else PRESUMED_ENTRIES * (start is not None)
+    if automatic and options.scale and isinstance(rule, AdaGrad) and loss < np.inf:
+        least = _least_squares(objective, seen, recent, distance * length**2, learnt)
+        optimizer.squares = np.maximum(optimizer.squares.reshape(-1, len(least)), least).ravel()
     shuffler = state.shuffler if state else np.random.default_rng(settings.random_state)
     known = rows, weight, seen, scaling, scaled_rows, penalty, objective.loss_parameter
-    later = PassState(options, *known, optimizer, clock, shuffler)
-    return Chunk(blocks.block, objective, alpha, coefficients, plotted, later)
+    later = PassState(options, *known, optimizer, clock, shuffler, recent)
+    return Chunk(blocks.block, objective, alpha, coefficients, plotted, later, loss, distance)
+
+
+def mean_loss(objective: LinearObjective, coefficients: np.ndarray) -> float:
+    """Without the penalty."""
+    weights = np.ascontiguousarray(coefficients)[:, None]
+    return objective.blocks.total(passes.losses, objective.code, weights, NOTHING).item() / objective.weight
+
+
+def _least_squares(
+    objective: LinearObjective, seen: Statistics, loss: float, reach: float, learnt: np.ndarray | int
+) -> np.ndarray:
+    """A floor under AdaGrad's s. From 0, its first steps overshoot on long rows, and undo what was learnt.
+
+    The step size η/√s stays below 1/L, where L = ℓ″·|x|² is a row's curvature and `reach` is η·|x|². Each of
+    the entries that a column has `learnt` from before the rule began adds a typical squared slope, 2·ℓ″·loss.
+    """
+    curvature = replace(objective, statistics=seen).typical_curvature(loss)
+    moves = np.append(objective.statistics.filled > 0, True)
+    return moves * (reach * curvature) ** 2 + 2 * curvature * loss * learnt
+
+
+def _entries(statistics: Statistics) -> np.ndarray:
+    """About how many rows have an entry in each column, and in the intercept's."""
+    return np.append(statistics.filled, statistics.weight) * (statistics.rows / statistics.weight)
 
 
 def _first_coefficients(objective: LinearObjective, automatic_rate: bool) -> np.ndarray:

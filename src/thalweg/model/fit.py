@@ -12,7 +12,7 @@ from thalweg.errors import InputError
 from thalweg.glm.fit import LinearFit, Start, fit_linear
 from thalweg.glm.landscape import LinearLandscape
 from thalweg.glm.objective import LinearObjective
-from thalweg.glm.online import PassState, partial_fit_linear
+from thalweg.glm.online import PassState, partial_fit_linear, resumed
 from thalweg.glm.options import Options
 from thalweg.glm.parameters import ParameterNames
 from thalweg.model.formula import with_words
@@ -72,10 +72,16 @@ def partial_fit_model(
         )
     if options.class_weight or schema.shares:
         (block,) = weighted(InMemory(block), schema, options).visit()
-    start = None if earlier is None else (earlier.coef, earlier.intercept)
-    fit, state = partial_fit_linear(block, with_words(options, schema), schema.class_count, state, start)
+    has_learnt = earlier and (state or earlier.coef.any() or earlier.intercept.any())
+    start = (earlier.coef, earlier.intercept) if earlier and has_learnt else None
+    worded = with_words(options, schema)
+    if state is None and earlier and earlier.seen and np.isfinite(earlier.objective):
+        state = resumed(earlier.seen, worded, earlier.shape, earlier.objective)
+    fit, later = partial_fit_linear(block, worded, schema.class_count, state, start)
     model, run = _model_and_run(fit, options, schema)
-    return model, run, state
+    if later:
+        model.seen, model.is_streamed = later.statistics.as_fields(), True
+    return model, run, later
 
 
 def _model_and_run(fit: LinearFit, options: Options, schema: Schema) -> tuple[Model, Run]:

@@ -113,6 +113,10 @@ class Model(Schema):
     """Each column's standard deviation, by which a summary ranks the terms."""
     baseline: np.ndarray | None = None
     """The intercepts of the model with no columns on the training rows, where they are known."""
+    seen: dict[str, Any] | None = None
+    """The fields of the training rows' `Statistics`, from which `partial_fit` goes on."""
+    is_streamed: bool = False
+    """Whether `partial_fit` made it. Only then is `seen` saved, since it is larger than the coefficients."""
     cutoff: float = 0.0
     """The linear prediction above which the second of two classes is predicted. It is not saved."""
 
@@ -132,6 +136,7 @@ class Model(Schema):
             passes=fit.run.nit,
             settings=dict(options.as_json),
             spread=None if fit.objective is None else np.sqrt(fit.objective.statistics.variance),
+            seen=None if fit.objective is None else fit.objective.statistics.as_fields(),
             **schema.schema_fields(),
         )
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 FORMAT = "thalweg model"
 VERSION = 2
 MAX_DECIMALS = 100_000  # nobody reads more coefficients than this, and decimals are slow to write
+SEEN_BY_COLUMN = ("filled", "nonzero_mean", "nonzero_squares", "low", "high", "at_low", "at_high")
 PLAIN_FIELDS = ("loss", "message", "method", "settings", "columns", "target", "offset", "exposure", "reading")
 
 
@@ -91,6 +92,7 @@ def _to_json(model: Model) -> dict[str, Any]:
         **({"shares": True} if model.shares else {}),
         **({} if model.baseline is None else {"baseline": _numbers_to_json(model.baseline)}),
         "spread": None if model.spread is None else _numbers_to_json(model.spread),
+        **({"seen": _seen_to_json(model.seen)} if model.is_streamed and model.seen else {}),
         "inference": model.inference and _inference_to_json(model.inference),
         "no_errors": None
         if model.inference
@@ -118,6 +120,8 @@ def _from_json(body: dict[str, Any]) -> Model:
         bases=[int(base) for base in body.get("bases", ())],
         spread=None if body.get("spread") is None else _numbers_from_json(body["spread"]),
     )
+    if "seen" in body:
+        model.seen, model.is_streamed = _seen_from_json(body["seen"], model), True
     if inference := body.get("inference"):
         model.inference = _inference_from_json(inference)
     elif why := body.get("no_errors"):
@@ -145,16 +149,42 @@ def _encoder_from_json(saved: dict[str, Any]) -> "Encoder":
 def _numbers_to_json(array: np.ndarray) -> Any:
     """Lists, with null for NaN; or one Base64 string, if the numbers are many."""
     if array.size > MAX_DECIMALS:
-        return base64.b64encode(np.asarray(array, "<f8").tobytes()).decode()
+        return _base64(array)
     numbers = array.astype(object)
     numbers[~np.isfinite(array)] = None
     return numbers.tolist()
+
+
+def _base64(array: np.ndarray) -> str:
+    return base64.b64encode(np.asarray(array, "<f8").tobytes()).decode()
 
 
 def _numbers_from_json(saved: Any) -> np.ndarray:
     if isinstance(saved, str):
         saved = np.frombuffer(base64.b64decode(saved, validate=True), "<f8")
     return np.array(saved, float)
+
+
+def _seen_to_json(seen: dict[str, Any]) -> dict[str, Any]:
+    """The arrays are always Base64: they hold infinities, and nobody reads them."""
+    return {name: _base64(each) if isinstance(each, np.ndarray) else each for name, each in seen.items()}
+
+
+def _seen_from_json(saved: dict[str, Any], model: Model) -> dict[str, Any]:
+    sizes = dict.fromkeys(SEEN_BY_COLUMN, model.coef.shape[-1]) | {"target_sums": model.class_count or 1}
+    arrays = {name: _numbers_from_json(saved[name]).reshape(size) for name, size in sizes.items()}
+    weights, (low, high) = (
+        {name: float(saved[name]) for name in ("weight", "least_weight")},
+        saved["target_range"],
+    )
+    if not is_count(saved["rows"]) or not all(0 < each < np.inf for each in weights.values()):
+        raise ValueError("the rows that it has seen have no weight")
+    others = {
+        "rows": saved["rows"],
+        "offset": bool(saved["offset"]),
+        "target_range": (float(low), float(high)),
+    }
+    return arrays | weights | others
 
 
 def _inference_to_json(inference: Inference) -> dict[str, Any]:
