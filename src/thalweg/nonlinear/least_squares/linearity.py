@@ -11,8 +11,6 @@ from thalweg.formula.parser import CACHED_FORMULAS
 from thalweg.nonlinear.box import Box
 from thalweg.nonlinear.least_squares.engine import Engine
 
-NONLINEAR = 2  # any degree above 1, or none at all
-
 
 def mark_linear(engine: Engine, tape: Tape, box: Box) -> None:
     """Tell the method which of the parameters that may vary are linear in the residual's `tape`."""
@@ -38,22 +36,27 @@ def linear_parameters(tape: Tape, size: int, candidates: Iterable[int]) -> np.nd
 
 @lru_cache(maxsize=CACHED_FORMULAS)
 def _linear_parameters(operations: bytes, size: int, others: int, candidates: tuple[int, ...]) -> np.ndarray:
-    linear, steps = [False] * size, np.frombuffer(operations, np.int64).reshape(-1, 3).tolist()
+    """One sweep over the tape, in which a set of parameters is the bits of an integer."""
+    inputs = [1 << index for index in range(size)] + [0] * others  # the parameters that each slot depends on
+    nonlinear, products = 0, []
+    for code, left, right in np.frombuffer(operations, np.int64).reshape(-1, 3).tolist():
+        first, second = inputs[left], inputs[right]
+        inputs.append(first | second)
+        if code == op.MULTIPLY and first and second:
+            products.append((first, second))
+        elif code in (op.DIVIDE, op.MASK):
+            nonlinear |= second
+        elif code not in (op.ADD, op.SUBTRACT, op.NEGATE, op.MULTIPLY):
+            nonlinear |= first | second
+    partners = [0] * size  # the parameters that each is multiplied by
+    for first, second in products:
+        for members, multipliers in ((first & ~nonlinear, second), (second & ~nonlinear, first)):
+            while members:
+                index = members.bit_length() - 1
+                partners[index] |= multipliers
+                members ^= 1 << index
+    linear = 0
     for index in candidates:
-        linear[index] = True
-        degrees = [*map(int, linear), *[0] * others]
-        for code, left, right in steps:
-            degrees.append(_degree(code, degrees[left], degrees[right]))
-        linear[index] = degrees[-1] < NONLINEAR
-    return np.array(linear)
-
-
-def _degree(code: int, left: int, right: int) -> int:
-    """The degree of an operation's result as a polynomial, from those of its operands."""
-    if code in (op.ADD, op.SUBTRACT, op.NEGATE):
-        return max(left, right)
-    if code == op.MULTIPLY:
-        return min(left + right, NONLINEAR)
-    if code in (op.DIVIDE, op.MASK) and not right:
-        return left
-    return NONLINEAR if left or right else 0
+        if not nonlinear >> index & 1 and not partners[index] & (linear | 1 << index):
+            linear |= 1 << index
+    return np.array([bool(linear >> index & 1) for index in range(size)])
