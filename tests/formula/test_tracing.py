@@ -1,7 +1,7 @@
 """Python models that are read as formulas, and those that must not be."""
 
 import math
-from functools import partial
+from functools import partial, wraps
 
 import numpy as np
 import pandas as pd
@@ -139,3 +139,40 @@ def test_groups_are_fitted_together():
         values, covariance = optimize.curve_fit(decay, X, ys[group])
         assert fits.table["a", "k", "c"].row(group) == pytest.approx(values, rel=1e-5)
         assert fits.table["k_error"][group] == pytest.approx(covariance[1, 1] ** 0.5, rel=1e-4)
+
+
+def test_a_name_that_hides_a_builtin_is_not_taken_for_it(monkeypatch):
+    def model(x, a, k):
+        return a * pow(x, k)
+
+    assert trace(model, ["a", "k"]) is not None
+    monkeypatch.setitem(globals(), "pow", partial(lambda base, exponent: base ** (2 * exponent)))
+    assert trace(model, ["a", "k"]) is None
+
+
+def test_a_groups_result_agrees_with_the_table_after_a_variable_has_changed():
+    def model(x, a, k):
+        return a * np.exp(-k * x) + offset
+
+    @wraps(model)
+    def decorated(*values):
+        return model(*values)
+
+    offset, y = 0.5, decay(X, 2.5, 1.3, 0.5) + NOISE
+    fits = tw.curve_fit(decorated, np.tile(X, 250), np.tile(y, 250), [1, 1], by=np.arange(250).repeat(30))
+    offset = 0.0
+    assert fits[3].parameters == pytest.approx(fits.table["a", "k"].row(3, named=True))
+    assert (fits.residual_table()["residual"] ** 2).sum() == pytest.approx(fits.table["rss"].sum())
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, partial])
+@pytest.mark.parametrize("shared", [[], ["k"]])
+def test_a_default_beyond_the_starts_is_not_fitted_in_groups(wrap, shared):
+    def model(x, a, k, c=0.3):
+        return decay(x, a, k, c)
+
+    y = decay(X, 2.5, 1.3, 0.5) + NOISE
+    fits = tw.curve_fit(
+        wrap(model), np.tile(X, 2), np.tile(y, 2), [1, 1], by=np.arange(60) // 30, shared=shared
+    )
+    assert fits[1].x == pytest.approx(optimize.curve_fit(model, X, y, [1, 1])[0], rel=1e-5)

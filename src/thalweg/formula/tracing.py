@@ -7,9 +7,10 @@ model that needs anything else, that branches on a value, or that assigns outsid
 
 import dis
 import math
+import sys
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
+from functools import cache, lru_cache, update_wrapper
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,8 @@ CODES = op.FUNCTIONS | {
 }  # fmt: skip
 # Python's instructions that reach outside a function, as in one that counts its calls, or that make another.
 EFFECTS = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR", "STORE_SUBSCR", "DELETE_", "IMPORT_", "MAKE_FUNCTION")
-KNOWN = {*CODES, "math", "numpy", "scipy.special"}  # the ufuncs and modules that a copy may see
+MODULES = ("math", "numpy", "scipy.special")  # that a copy may see, or take ufuncs from
+BUILTINS = {"abs": abs, "pow": pow}
 NUMBERS = (float, int, np.float64)
 _HIDDEN = object()
 
@@ -38,6 +40,11 @@ def trace(model: Callable[..., Any], names: Sequence[str]) -> Formula | None:
     outline = _outline(model, MAX_NESTING)
     formula = _trace(outline, tuple(names)) if isinstance(outline, _Function) else None
     return formula and formula.copy()
+
+
+def frozen(model: Callable[..., Any]) -> Callable[..., Any]:
+    """A copy of a model that has a formula. It keeps the values that the model's outer variables have now."""
+    return update_wrapper(_copy(_outline(model, MAX_NESTING)), model)
 
 
 class _Function(NamedTuple):
@@ -53,8 +60,11 @@ class _Function(NamedTuple):
 def _outline(value: Any, depth: int) -> Any:
     """A harmless value as it is, a function as a `_Function`, and else `_HIDDEN`."""
     kind = type(value)
-    if kind in NUMBERS or (kind in (ModuleType, np.ufunc) and value.__name__ in KNOWN):
+    if kind in NUMBERS or value is abs or value is pow or (kind is ModuleType and value.__name__ in MODULES):
         return value
+    if kind is np.ufunc:  # a user's own may have the name of another
+        is_known = any(getattr(sys.modules.get(name), value.__name__, None) is value for name in MODULES)
+        return value if is_known else _HIDDEN
     if kind is not FunctionType or not depth:
         return _HIDDEN
     code, found = value.__code__, value.__globals__.get
@@ -62,7 +72,7 @@ def _outline(value: Any, depth: int) -> Any:
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
     except ValueError:  # a variable that has no value yet
         return _HIDDEN
-    parts = map(found, code.co_names), cells, value.__defaults__ or ()
+    parts = [found(name, BUILTINS.get(name)) for name in code.co_names], cells, value.__defaults__ or ()
     return _Function(code, *[tuple([_outline(each, depth - 1) for each in part]) for part in parts])
 
 
@@ -81,8 +91,7 @@ def _trace(outline: _Function, names: tuple[str, ...]) -> Formula | None:
 def _copy(value: Any) -> Any:
     """What stands in for an outlined value."""
     if isinstance(value, ModuleType) and value is not math:
-        members = vars(value).items()
-        return SimpleNamespace(**{name: each for name, each in members if type(each) in (float, np.ufunc)})
+        return _elementwise_part(value)
     if not isinstance(value, _Function):
         return value
     code = value.code
@@ -92,9 +101,17 @@ def _copy(value: Any) -> Any:
         raise TypeError("no plain arithmetic")
     named = zip(code.co_names, value.globals, strict=True)
     scope = {name: _copy(each) for name, each in named if each is not _HIDDEN}
-    scope["__builtins__"] = {"abs": abs, "pow": pow}
+    scope["__builtins__"] = {}
     defaults = tuple(_copy(each) for each in value.defaults)
     return FunctionType(code, scope, None, defaults, tuple(CellType(_copy(each)) for each in value.cells))
+
+
+@cache
+def _elementwise_part(module: ModuleType) -> ModuleType:
+    """A module of the same name, with only the constants and the ufuncs."""
+    part = ModuleType(module.__name__)
+    vars(part).update({name: each for name, each in vars(module).items() if type(each) in (float, np.ufunc)})
+    return part
 
 
 class _Symbol(np.lib.mixins.NDArrayOperatorsMixin):

@@ -10,7 +10,7 @@ from thalweg.blocks.threads import thread_count
 from thalweg.core.checks import as_floats
 from thalweg.errors import InputError, require
 from thalweg.formula.parser import parse
-from thalweg.formula.tracing import INPUT, RESPONSE, trace
+from thalweg.formula.tracing import INPUT, RESPONSE, frozen, trace
 from thalweg.nonlinear.box import Box
 from thalweg.nonlinear.inputs import column_names, read_columns
 from thalweg.nonlinear.least_squares.curve_fits import CurveFits
@@ -60,7 +60,10 @@ def fit_groups(
     def fit_rows(rows: np.ndarray, p0: dict[str, float] | None, fixed: dict[str, float]) -> CurveRun:
         part = {name: column[..., rows] for name, column in columns.items()}
         data = {"data": part} if formula else part
-        return fit(**data, p0=p0 or given, sigma=None if sigma is None else sigma[rows], fixed=held | fixed)
+        start: Any = p0 or given
+        if not formula and len(start) == len(starts):  # by name, it would free those left at their defaults
+            start = [start[name] for name in starts]
+        return fit(**data, p0=start, sigma=None if sigma is None else sigma[rows], fixed=held | fixed)
 
     missing = np.array([start is None for start in starts.values()]) & ~is_fixed
     threads = thread_count(grouping.n_jobs)
@@ -80,6 +83,9 @@ def fit_groups(
         x, y = columns["xdata"], columns["ydata"]
         is_plain = options["jac"] is None and x.ndim == 1 and x.dtype == y.dtype == float
         traced = trace(model, list(starts)) if is_plain else None
+        if traced:  # a group's whole result is made when it is asked for, and must agree with the table
+            model = frozen(model)
+            fit = partial(fit.func, model, **options)
         fits = fitter.fit_formula(traced, {INPUT: x, RESPONSE: y}, sigma) if traced else fitter.fit_singly()
     elif is_global:
         fits = fitter.fit_shared(formula, columns, sigma, grouping.shared)
