@@ -21,7 +21,7 @@ from thalweg.nonlinear.least_squares.formula_curve import FormulaCurve
 from thalweg.nonlinear.least_squares.global_fit import GlobalFit
 from thalweg.nonlinear.least_squares.grouping import Groups
 from thalweg.nonlinear.least_squares.oracle import POOR_FIT
-from thalweg.nonlinear.least_squares.solver import NOTABLY_LOWER
+from thalweg.nonlinear.least_squares.run_off import NOTABLY_LOWER
 from thalweg.nonlinear.least_squares.stacked_fit import fit_stacked, parameter_places
 from thalweg.nonlinear.results import CurveRun
 from thalweg.nonlinear.settings import FunctionSettings
@@ -75,7 +75,7 @@ class GroupFitter:
         """Fit a formula to each group. `sigma` is None, or has a value for each row."""
         if engine.can_stay_plain(self.count, int(self.groups.edges[-1]), len(self.names)):
             return self.fit_singly()
-        with serial_blas:
+        with serial_blas, np.errstate(all="ignore"):
             self._fit_together(*self._bind(formula, columns, sigma, np.ones(self.count, dtype=bool)))
         return self._result()
 

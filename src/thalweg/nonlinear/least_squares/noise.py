@@ -100,7 +100,7 @@ class NoisyDifferences(CentralDifferences):
             )
             self._block[wanted] = np.linalg.solve(shifts[:, wanted], changes)
             # An axis whose effect is within the noise may have none.
-            is_clear = np.linalg.norm(changes, axis=1).min() > self._error / DEPENDENCE_MARGIN
+            is_clear = np.linalg.norm(changes, axis=1).min() > self._error
         else:
             super()._fill(x, residuals, wanted)
             is_clear = True

@@ -53,6 +53,10 @@ class LeastSquaresOracle(Oracle):
         """The ways to linearise, from the quickest. Each is asked for once `engine` has run with the last."""
         yield Jacobian(self, engine)
 
+    def accurate_jacobian(self, engine: Engine) -> Jacobian:
+        """The one way to linearise that a doubtful point calls for."""
+        return next(self.jacobians(engine))
+
     def residuals(self, x: np.ndarray) -> np.ndarray:
         return self._compute_cached(x)
 

@@ -73,6 +73,10 @@ class PythonCurve(LeastSquaresOracle):
             return np.sqrt(np.asarray(self._given_sigma, dtype=float).diagonal())
         return 1 / self.whiten(np.ones(self.rows))
 
+    def weighted_response(self) -> np.ndarray:
+        """The data over their uncertainty."""
+        return self.whiten(self.ydata)
+
     def jacobians(self, engine: Engine) -> Generator[Jacobian, None, None]:
         """The model's formula if it has one, then the user's Jacobian or forward differences, and then
         whatever that run shows to be needed.
@@ -103,6 +107,11 @@ class PythonCurve(LeastSquaresOracle):
             yield jacobian
         if state["request"] == UNCLEAR and not self.jac:
             yield CentralDifferences(self, engine)
+
+    def accurate_jacobian(self, engine: Engine) -> Jacobian:
+        if self.differences is None:
+            return super().accurate_jacobian(engine)
+        return CentralDifferences(self, engine)
 
     def _traced_tape(self) -> Tape | None:
         """The tape of a residual, if the model is plain arithmetic on one column."""

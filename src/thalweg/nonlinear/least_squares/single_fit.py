@@ -18,6 +18,7 @@ from thalweg.nonlinear.results import CurveRun
 from thalweg.nonlinear.settings import FunctionSettings
 from thalweg.nonlinear.starts import minimize_from_starts
 
+MAX_SIZE = 1e150  # of the data, and its reciprocal: beyond it a sum of squares is soon infinite, or zero
 MIN_EXPLAINED = 0.1  # of the variance: a minimum that explains less is likely to be a stray one
 
 
@@ -35,7 +36,7 @@ def fit_one(
     Unless `search` says otherwise, the missing ones are searched for, but not for a named rule, which is
     chosen to be watched.
     """
-    began, calls, build = time.perf_counter(), 0, partial(_with_enough_rows, build)
+    began, calls, build = time.perf_counter(), 0, partial(_checked_curve, build)
     if search is None and settings.rule is None:
         searched = [start is None for start in starts.values()]
     else:
@@ -58,9 +59,14 @@ def fit_one(
     return run
 
 
-def _with_enough_rows(build: Callable[[Box], Oracle], box: Box) -> Oracle:
+def _checked_curve(build: Callable[[Box], Oracle], box: Box) -> Oracle:
     """The curve. With fewer rows than parameters, endless values would fit it equally well."""
-    curve = build(box)
+    curve = cast("FormulaCurve | PythonCurve", build(box))
+    if not 1 / MAX_SIZE < curve.response_size < MAX_SIZE and (size := abs(curve.weighted_response()).max()):
+        raise InputError(
+            f"the values to fit, divided by any sigma, are at most {size:.3g}. Floats can't hold the squares "
+            f"of residuals beyond {1 / MAX_SIZE:g} to {MAX_SIZE:g}, so use other units"
+        )
     if curve.rows < len(box.start) and curve.rows < (free := np.count_nonzero(box.lower < box.upper)):
         raise InputError(
             f"the curve has fewer rows ({curve.rows}) than parameters ({free}). Fix some, or add rows"

@@ -2,25 +2,23 @@
 
 import math
 from collections.abc import Generator, Iterator
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 
 from thalweg.core.driver import Burst
 from thalweg.core.history import History
-from thalweg.core.run import Ending
+from thalweg.core.run import Ending, Verdict
 from thalweg.core.wording import curves as wording
 from thalweg.core.wording import functions
 from thalweg.nonlinear.least_squares.jacobians import Jacobian
 from thalweg.nonlinear.least_squares.levenberg_marquardt import NAME
 from thalweg.nonlinear.least_squares.oracle import LeastSquaresOracle
+from thalweg.nonlinear.least_squares.run_off import MAX_REFIT_STEPS, NOTABLY_LOWER, refit, runaway_parameter
 from thalweg.nonlinear.solver import TOLERANCE, FunctionSolver
 from thalweg.numerics.least_squares.state import CONVERGED
 
 BASE_BUDGET, BUDGET_PER_PARAMETER = 5000, 200  # steps: far above the usual need
-MAX_RETRY_STEPS = 200  # enough for a parameter to cross many powers of ten
-NOTABLY_LOWER = 1 - 1e-6  # a sum of squares that is nearer to another may be the same minimum
 USUAL_STEPS = 30  # as a message quotes it
 MAX_NOISE_BLUR = 0.3  # of a parameter's size: noise that hides more than this leaves the fit unconfirmed
 
@@ -33,6 +31,8 @@ class CurveSolver:
        An unclear or poor fit whose amplitude has changed sign is also tried with the sign that it began with.
     3. `FunctionSolver`, whose test also knows plateaus, valleys, kinks and saddles. A noisy model is spared
        this, since that test calls it far from the path.
+
+    A minimum that only the third stage finds, or a noisy one, is then tested for having run off.
 
     Unless `reports_each_step`, the steps of the first two stages are reported together, which is faster.
     """
@@ -113,11 +113,8 @@ class CurveSolver:
             return False
         x, rss = start, math.inf
         for held in (is_reversed, np.zeros_like(is_reversed)):
-            engine = oracle.new_engine(self.tol)
-            engine.vector("lower")[held] = engine.vector("upper")[held] = start[held]
-            with closing(oracle.jacobians(engine)) as jacobians:
-                if path := list(next(jacobians).descend(x, MAX_RETRY_STEPS)):
-                    x, rss, _ = path[-1]
+            engine = refit(oracle, x, held, MAX_REFIT_STEPS, self.tol)
+            x, rss = engine.x.copy(), float(engine.state["rss"])
         if not rss / oracle.rows < NOTABLY_LOWER * self._values[-1]:
             return False
         self._points.append(x)
@@ -154,22 +151,31 @@ class CurveSolver:
             blurs = noise * np.sqrt(state["covariance"].diagonal()[: len(x)])
             is_clear = bool((blurs <= MAX_NOISE_BLUR * np.maximum(np.abs(x), oracle.box.typical)).all())
         cause = wording.ConvergedWithinNoise if is_clear else wording.HiddenByNoise
-        return functions.EndedAtStep(cause(noise / math.sqrt(oracle.rows)), self._steps, self._values[-1])
+        ending = functions.EndedAtStep(cause(noise / math.sqrt(oracle.rows)), self._steps, self._values[-1])
+        return self._unless_run_off(ending, x)
 
     def _descend_carefully(self, budget: int) -> Iterator[Burst | Ending]:
         """The third stage, with its steps counted on from the others'."""
-        done = self._steps
-        reports = FunctionSolver(self.oracle, self.tol, self._points[-1]).descend(budget)
+        done, x = self._steps, self._points[-1]
+        reports = FunctionSolver(self.oracle, self.tol, x).descend(budget)
         next(reports)  # its start, which is known
         for report in reports:
             if isinstance(report, Burst):
+                x = report.records.x[-1]
                 yield Burst(report.records._replace(step=report.records.step + done), report.nit + done)
             elif isinstance(report, functions.EndedAtStep):
-                yield replace(report, step=report.step + done)
+                yield self._unless_run_off(replace(report, step=report.step + done), x)
             elif isinstance(report, functions.StepsRanOut):
                 yield replace(report, steps=report.steps + done)
             else:
                 yield report
+
+    def _unless_run_off(self, ending: functions.EndedAtStep, x: np.ndarray) -> Ending:
+        oracle = self.oracle
+        is_doubtful = ending.verdict != Verdict.PLATEAU and not oracle.is_exact_fit(ending.f)
+        if not is_doubtful or (index := runaway_parameter(oracle, x, self.tol)) is None:
+            return ending
+        return functions.Ended(functions.FitRunsOff(oracle.box.name(index), float(x[index]), ending.f))
 
     def _too_slow(self) -> Ending:
         steps, values = self._steps, self._values
