@@ -60,6 +60,63 @@ def test_a_dependence_that_only_pivoting_shows_is_left_to_the_general_route():
         newton.step(objective, newton.evaluate(objective.null_model()), False)
 
 
+def one_hot_table(rng, rows):
+    """A number, two crossed categories with every level, one nested in the first, and a repeated level."""
+    town, kind = rng.integers(0, 6, rows), rng.integers(0, 3, rows)
+    levels = np.hstack([np.eye(6)[town], np.eye(3)[kind], np.eye(2)[town // 3], np.eye(3)[kind, :1]])
+    return np.column_stack([rng.normal(size=rows), levels])
+
+
+@pytest.mark.parametrize(
+    ("loss", "classes"), [("squared", 2), ("poisson", 2), ("gamma", 2), ("logistic", 2), ("logistic", 3)]
+)
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("rows", [400, 30_000])
+def test_every_level_of_a_category_needs_no_plan(loss, classes, intercept, rows, monkeypatch):
+    rng = np.random.default_rng(5)
+    X, weight = one_hot_table(rng, rows), rng.integers(0, 3, rows)
+    y = target_for(loss, X @ rng.normal(size=13) / 4, rng, classes)
+    model = (tw.Classifier if loss == "logistic" else tw.Regressor)(loss, alpha=0, fit_intercept=intercept)
+    general = model.fit(sp.csr_array(X), y, weight).coef_
+    monkeypatch.delattr("thalweg.glm.solver.plan")
+    assert model.fit(X, y, weight).run_.success
+    assert model.coef_ == pytest.approx(general, abs=1e-8 if rows < 1000 else 3e-3)
+
+
+@pytest.mark.parametrize("alpha", [1e-7, 1e-12, 1e-200])
+def test_a_faint_ridge_settles_dependent_levels_from_any_start(alpha):
+    rng = np.random.default_rng(6)
+    X, y = one_hot_table(rng, 300), rng.normal(size=300)
+    left, values, right = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    expected = right.T @ (left.T @ y * (values > 1e-9) * values / (values**2 + 300 * alpha))
+    model = tw.Regressor(alpha=alpha, warm_start=True)
+    assert model.fit(X, y).coef_ == pytest.approx(expected, abs=1e-12)
+    model.fit(X[::-1] * rng.uniform(1, 2, X.shape), 1e3 * y)
+    assert model.fit(X, y).coef_ == pytest.approx(expected, abs=1e-10)
+    assert model.run_.fun == pytest.approx(
+        np.mean((model.predict(X) - y) ** 2) / 2 + alpha * expected @ expected / 2, rel=1e-9
+    )
+
+
+@pytest.mark.parametrize("light", [1e-6, 1e-11, 1e-16])
+def test_one_light_row_that_breaks_a_dependence_counts(light):
+    rng = np.random.default_rng(7)
+    X, y, weight = one_hot_table(rng, 300), rng.normal(size=300), np.ones(300)
+    X[0, 1:7], y[0], weight[0] = 0, 10 / light**0.5, light
+    model = tw.Regressor().fit(X, y, weight)
+    assert model.run_.success and model.predict(X[:1]) == pytest.approx(y[0], rel=1e-3)
+
+
+def test_a_level_with_no_events_leaves_the_other_levels_as_they_are():
+    rng = np.random.default_rng(8)
+    level = np.arange(200) % 4
+    X, y = np.eye(4)[level], rng.poisson(3, 200) * (level > 0)
+    with pytest.warns(Warning):
+        dense, sparse = (tw.Regressor("poisson").fit(rows, y) for rows in (X, sp.csr_array(X)))
+    assert dense.run_.verdict == "unbounded"
+    assert dense.coef_[1:] == pytest.approx(sparse.coef_[1:], abs=1e-6)
+
+
 @pytest.mark.parametrize(("loss", "classes"), [("poisson", 2), ("logistic", 2), ("logistic", 4)])
 def test_a_start_from_a_sample_that_misses_a_rare_column(loss, classes):
     rng = np.random.default_rng(1)

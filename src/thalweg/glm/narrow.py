@@ -6,12 +6,13 @@ import numpy as np
 
 from thalweg.blocks.memory import InMemory
 from thalweg.glm.cholesky import PIVOT_TOLERANCE
+from thalweg.glm.dependence import Dependence
 from thalweg.glm.directions import LANDING_PIVOT, SMALL_PROBLEM_PIVOT, Step
 from thalweg.glm.duality import SMALL_MOVE, Correction
 from thalweg.glm.hessian_estimate import FORMED_ROUNDING
 from thalweg.glm.objective import Iterate, LinearObjective, without_columns
 from thalweg.glm.sweeps import Sweeps, can_sweep, row_cost
-from thalweg.kernels import narrow
+from thalweg.kernels import normal_equations
 from thalweg.kernels.storage import frozen
 
 # Costs are in nanoseconds, of a pass with the Hessian.
@@ -21,6 +22,7 @@ FREE_PASS = 6e4  # less than the Python around a fit. Such passes are repeated t
 LEAST_SAMPLED_PASS = 1.5e5  # a cheaper one doesn't repay a start from a sample
 SAMPLE_SHARE, LARGEST_SHARE, ROWS_PER_PARAMETER = 1 / 16, 1 / 4, 20
 MOST_PARAMETERS = 128  # with more, LAPACK factorises faster
+_NO_GAUGE = np.empty((0, 0))
 
 
 class SmallPivot(Exception):
@@ -44,8 +46,11 @@ class ExactNewton:
         self._by_column, count = self._factor[:, None], len(self._factor) * objective.outputs
         self._cholesky = np.empty((2 * count + 2, count)), np.empty(count, np.uint64)
         self._measured_at: np.ndarray | None = None
+        self._gauge, self._may_depend = _NO_GAUGE, True
+        self.dependence: Dependence | None = None
+        """It is looked for once, at the first small pivot."""
         self._latest: tuple[Iterate, np.ndarray, list[float]] | None = None
-        """The last point, its direction, and what else `narrow.solve` found there."""
+        """The last point, its direction, and what else `normal_equations.solve` found there."""
         share = max(SAMPLE_SHARE, ROWS_PER_PARAMETER * count / objective.blocks.rows)
         self.share = (
             share if cost > LEAST_SAMPLED_PASS and share < LARGEST_SHARE and not self._constant else None
@@ -83,16 +88,35 @@ class ExactNewton:
         """The objective and its gradient. Newton's direction from there is worked out with them."""
         if self._latest is not None and self._latest[0].theta is theta:
             return self._latest[0]
-        measure, weight = self._is_stale(theta), self._objective.weight
-        sums, result = self._sweeps(theta * self._by_column, measure), np.empty((2, *theta.shape))
-        value, *figures = narrow.solve(
-            sums, theta, self._factor, self._ridge, weight, measure, *self._cholesky, result
-        )
-        point = Iterate(theta, value, value, 0.0, result[0])
-        self._latest = point, result[1], figures
+        measure = self._is_stale(theta)
+        sums = self._sweeps(theta * self._by_column, measure)
+        point, direction, figures = self._solve(sums, theta, measure)
         if measure:
             self._measured_at = theta
+            if self._may_depend and not figures[-1] >= LANDING_PIVOT and self._finds_dependence(sums):
+                point, direction, figures = self._solve(sums, theta, measure)
+        if self.dependence:
+            direction -= self.dependence.projection.dot(theta + direction)
+            if self._ridge.size:  # nothing else slopes that way
+                figures[0] = min(figures[0], float(np.vdot(direction, point.gradient)))
+        self._latest = point, direction, figures
         return point
+
+    def _solve(
+        self, sums: np.ndarray, theta: np.ndarray, measured: bool
+    ) -> tuple[Iterate, np.ndarray, list[float]]:
+        result, weight = np.empty((2, *theta.shape)), self._objective.weight
+        value, *figures = normal_equations.solve(
+            sums, theta, self._factor, self._ridge, self._gauge, weight, measured, *self._cholesky, result
+        )
+        return Iterate(theta, value, value, 0.0, result[0]), result[1], figures
+
+    def _finds_dependence(self, sums: np.ndarray) -> bool:
+        self._may_depend, self.dependence = False, Dependence.of(self._objective, sums)
+        if self.dependence:
+            roots = self._cholesky[0][-2, :: self._objective.outputs]
+            self._gauge = self.dependence.curvature(roots * roots)
+        return bool(self.dependence)
 
     def step(self, objective: LinearObjective, point: Iterate, measure: bool) -> Step:
         if measure and self._measured_at is not point.theta and not self._constant:

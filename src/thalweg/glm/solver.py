@@ -290,8 +290,9 @@ class LinearSolver:
         if not proven and separation.may_be_unbounded(objective):
             columns = separation.one_sided_columns(objective)
             if columns.size or certificate.is_unbounded(loss):
-                if hessian and columns.size:  # or the least norm would drag the others after these
-                    self._best = Incumbent(nit, theta - hessian.null_space_part(theta, columns), loss)
+                null = hessian or (self._narrow and self._narrow.dependence)
+                if null and columns.size:  # or the least norm would drag the others after these
+                    self._best = Incumbent(nit, theta - null.null_space_part(theta, columns), loss)
                     yield self._best
                 yield separation.unbounded(objective, loss, columns, self._names)
                 return

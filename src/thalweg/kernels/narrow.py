@@ -1,4 +1,4 @@
-"""Newton's method on a narrow array: loss, gradient and Hessian in one pass, and the solve.
+"""Newton's method on a narrow array: loss, gradient and Hessian in one pass.
 
 A short row wastes most of a vector. So a `RUN` of rows at a time is transposed into `room`, where each line
 holds one figure of all those rows, and every loop runs along lines. The sums are products of lines:
@@ -12,7 +12,6 @@ holds one figure of all those rows, and every loop runs along lines. The sums ar
 The last gives the whole Hessian, since diag(p) − ppᵀ = Σ pₖ·pₗ·(eₖ − eₗ)(eₖ − eₗ)ᵀ over k > l.
 """
 
-import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -359,109 +358,3 @@ def _add_products(
             for k, lanes in enumerate((s0, s1, s2, s3, t0, t1, t2, t3)):
                 if a + k // RIGHT < len(sums):
                     sums[uint64(a + k // RIGHT), uint64(first + b + k % RIGHT)] += lane_sum(lanes)
-
-
-@kernel
-def solve(
-    sums: Any,
-    theta: Any,
-    factor: Any,
-    ridge: Any,
-    weight: float,
-    measured: bool,
-    square: Any,
-    order: Any,
-    result: Any,
-) -> tuple[float, float, float, float]:
-    """Turn `sums` into the two rows of `result`: the gradient and Newton's direction d, both scaled.
-
-    If the Hessian was `measured`, it is factorised into `square` and `order`; else they are used as they are.
-    Returns the objective, the slope along d, Σ |d|·√diagonal, and the least relative pivot.
-    """
-    size, outputs = uint64(theta.shape[0]), uint64(theta.shape[1])
-    count, penalty = size * outputs, 0.0
-    if measured:
-        _assemble(sums, factor, ridge, weight, outputs, square)
-        _factorise(square, order)
-    for j in range(size):
-        for k in range(outputs):
-            pull = ridge[j] * theta[j, k] if ridge.size else 0.0
-            penalty += pull * theta[j, k] / 2
-            result[0, j, k] = sums[uint64(len(sums) - 1) - outputs + k, j] * factor[j] / weight + pull
-    gradient, direction, roots, work = result[0].flat, result[1].flat, square[-2], square[-1]
-    slope = reach = 0.0
-    least = 1.0
-    for step in range(count):
-        at = order[step]
-        line, rest = square[count + at], -gradient[at] / roots[at]
-        for earlier in range(step):
-            rest -= line[earlier] * work[earlier]
-        work[step] = rest / line[step]
-        slope -= work[step] * work[step]
-        least = min(least, line[step] * line[step])
-    for later in range(count):
-        back = count - later - uint64(1)
-        at = order[back]
-        line = square[count + at]
-        move = work[back] / line[back]
-        for earlier in range(back):
-            work[earlier] -= line[earlier] * move
-        direction[at] = move / roots[at]
-        reach += abs(move)
-    return sums[-1, 0] / weight + penalty, slope, reach, least
-
-
-@called
-def _assemble(sums: Any, factor: Any, ridge: Any, weight: float, outputs: Any, square: Any) -> None:
-    """Write the Hessian into the top of `square`. A parameter that is not fitted gets a curvature of 1.
-
-    Softmax is flat along a shift of all classes. Curvature is added there, so that no step goes that way.
-    """
-    pair = uint64(0)
-    for a in range(uint64(factor.size)):
-        for b in range(a + uint64(1)):
-            scale, row, column, trace = factor[a] / weight * factor[b], a * outputs, b * outputs, 0.0
-            square[row, column] = scale * sums[a, b] if outputs == 1 else 0.0
-            classes = uint64(0)
-            for k in range(uint64(1), outputs):
-                own = 0.0
-                for other in range(k):
-                    shared = scale * sums[classes + other, pair]
-                    square[row + k, column + other] = square[row + other, column + k] = -shared
-                    square[row + other, column + other] += shared
-                    own += shared
-                square[row + k, column + k] = own
-                classes, trace = classes + k, trace + 2 * own
-            pair += uint64(1)
-        for k in range(outputs):
-            for other in range(outputs):
-                square[row + k, row + other] += trace / (outputs * outputs)
-            square[row + k, row + k] += (ridge[a] if ridge.size else 0.0) + (factor[a] == 0)
-
-
-@called
-def _factorise(square: Any, order: Any) -> None:
-    """Cholesky with diagonal pivoting, of the equilibrated lower triangle at the top of `square`.
-
-    Below it goes each parameter's row of the factor, and then the roots of the diagonal. `order` gets the
-    pivots' parameters. See Higham, "Accuracy and Stability of Numerical Algorithms", section 10.3.
-    """
-    count, roots, left = uint64(order.size), square[-2], square[-1]
-    for at in range(count):
-        order[at], roots[at], left[at] = at, math.sqrt(square[at, at]), 1.0
-    for step in range(count):
-        best = step
-        for place in range(step, count):
-            best = place if left[order[place]] > left[order[best]] else best
-        pivot = order[best]
-        order[best], order[step] = order[step], pivot
-        root = math.sqrt(left[pivot]) if left[pivot] > 0 else 0.0
-        square[count + pivot, step], inverse, scale = root, 1 / root, 1 / roots[pivot]
-        for place in range(step + uint64(1), count):
-            at, known = order[place], zeros()
-            for k in range(uint64(0), step, uint64(LANES)):
-                own = load(square, (count + at) * count + k, step - k)
-                known = add_product(known, own, load(square, (count + pivot) * count + k, step - k))
-            entry = (square[max(at, pivot), min(at, pivot)] * scale / roots[at] - lane_sum(known)) * inverse
-            square[count + at, step] = entry
-            left[at] -= entry * entry
