@@ -1,5 +1,7 @@
 """The fused pass over a narrow array, against the general passes and NumPy's solve."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -58,6 +60,30 @@ def test_a_dependence_that_only_pivoting_shows_is_left_to_the_general_route():
     newton = ExactNewton.of(objective)
     with pytest.raises(SmallPivot):
         newton.step(objective, newton.evaluate(objective.null_model()), False)
+
+
+def exact_least_squares(X, y, weight):
+    """By Gauss-Jordan elimination of the normal equations, in fractions. The intercept comes last."""
+    rows, weight = (np.vectorize(Fraction)(each) for each in (np.column_stack([X, X[:, 0] ** 0, y]), weight))
+    system = (rows.T * weight)[:-1] @ rows
+    for at in range(len(system)):
+        pivot = system[at] / system[at, at]
+        system -= np.outer(system[:, at], pivot)
+        system[at] = pivot
+    return system[:, -1].astype(float)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_polynomial_of_high_degree_keeps_its_digits(storage, seed):
+    rng = np.random.default_rng(seed)
+    x, weight = rng.uniform(-9, -3, 60), 1.0 * rng.integers(0, 3, 60)
+    X, y = x[:, None] ** np.arange(1, 11), np.tanh(x + 6) + rng.normal(size=60) / 300
+    model = tw.Regressor().fit(storage(X), y, weight)
+    assert model.run_.success
+    assert np.append(model.coef_, model.intercept_) == pytest.approx(
+        exact_least_squares(X, y, weight), rel=1e-8
+    )
 
 
 def one_hot_table(rng, rows):

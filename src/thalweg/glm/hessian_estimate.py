@@ -80,6 +80,11 @@ class Factorisation:
         found = np.concatenate([inverse.size[chosen >= last] for chosen, inverse in self._parts])
         return float(found.min()) ** 2 if found.size else 0.0
 
+    @property
+    def is_ill_conditioned(self) -> bool:
+        """Whether some direction is so flat that it had to be measured on the rows."""
+        return any(inverse.weak.size for _, inverse in self._parts)
+
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         """H⁻¹·gradient."""
         solution, flat = np.zeros((gradient.size, 1)), gradient.reshape(-1, 1)

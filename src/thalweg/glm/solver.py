@@ -19,6 +19,7 @@ from thalweg.glm.chunking import Chunking
 from thalweg.glm.costs import Shape
 from thalweg.glm.directions import QuasiNewton, SearchDirection
 from thalweg.glm.hessian_estimate import Factorisation
+from thalweg.glm.iterative_refinement import refined
 from thalweg.glm.narrow import ExactNewton, SmallPivot
 from thalweg.glm.newton import DampedNewton
 from thalweg.glm.objective import LinearObjective
@@ -296,6 +297,10 @@ class LinearSolver:
                     yield self._best
                 yield separation.unbounded(objective, loss, columns, self._names)
                 return
+        refines = proven and self._polishes and objective.family.quadratic and not out_of_steps
+        if refines and hessian and hessian.is_ill_conditioned:
+            nit, _, _ = self._best = Incumbent(nit + 1, refined(objective, theta, hessian), loss)
+            yield self._best
         dependent = hessian is not None and hessian.drops_a_direction()
         predicted_decrease = self._newton.predicted_decrease if self._newton else np.inf
         if certificate.settled(loss) or (certificate.certifies(loss) and not out_of_steps):
