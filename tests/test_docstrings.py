@@ -4,6 +4,7 @@ import ast
 import inspect
 import re
 import textwrap
+import typing
 
 import pytest
 
@@ -75,3 +76,11 @@ def test_each_method_and_property_describes_its_parameters(cls):
 
 def test_methods_behind_a_decorator_are_checked_too():
     assert {"predict_proba", "coef_", "notes_", "fit"} <= dict(members(tw.Classifier)).keys()
+
+
+def test_editors_are_offered_the_parameters_that_a_curve_fit_has():
+    single_fit = inspect.signature(typing.get_overloads(tw.curve_fit)[0]).parameters
+    for_groups = {"shared", "n_jobs", "progress"}
+    assert list(single_fit) == [
+        name for name in inspect.signature(tw.curve_fit).parameters if name not in for_groups
+    ]

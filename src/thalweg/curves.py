@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
@@ -16,9 +16,28 @@ from thalweg.nonlinear.least_squares.python_curve import PythonCurve
 from thalweg.nonlinear.least_squares.robust import read_loss
 from thalweg.nonlinear.least_squares.single_fit import fit_one
 from thalweg.nonlinear.oracle import Oracle
+from thalweg.nonlinear.results import CurveRun
+
+if TYPE_CHECKING:
+    from thalweg.nonlinear.least_squares.curve_fits import CurveFits
 
 
+# These tell editors what a call returns. The first lists a single fit's parameters, for them to offer.
+@overload
 def curve_fit(
+    f: Callable[..., Any] | str, xdata: Any = ..., ydata: Any = ..., p0: Any = ..., sigma: Any = ...,
+    absolute_sigma: bool = ..., check_finite: bool | None = ..., bounds: Any = ..., method: Any = ...,
+    jac: Callable[..., Any] | str | None = ..., *, data: Any = ..., fixed: Any = ..., by: None = ...,
+    loss: str = ..., f_scale: float = ..., search: bool | None = ..., restarts: int = ...,
+    full_output: Literal[False] = ..., nan_policy: str | None = ..., **settings: Any,
+) -> CurveRun: ...  # fmt: skip
+@overload
+def curve_fit(
+    f: Callable[..., Any] | str, *arguments: Any, by: Any, shared: Sequence[str] | str = ..., **settings: Any
+) -> "CurveFits": ...
+@overload
+def curve_fit(f: Callable[..., Any] | str, *arguments: Any, full_output: bool, **settings: Any) -> Any: ...
+def curve_fit(  # type: ignore[misc]
     f: Callable[..., Any] | str,
     xdata: Any = None,
     ydata: Any = None,

@@ -112,17 +112,10 @@ class _Linear(BaseEstimator):
             earlier = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
             start = starting_point(data.schema, data.blocks.width, coef_init, intercept_init, earlier)
             self._set_fitted(*fit_model(data.blocks, data.schema, options, start, data.groups))
-        self._tell([*data.notes, *_model_notes(self._model)], rows=data.blocks.rows)
+        self._set_notes([*data.notes, *_model_notes(self._model)], rows=data.blocks.rows)
         if not self.run_.success and self.tol != 0:
             warnings.warn(self.run_.message, ConvergenceWarning, stacklevel=2)
         return self
-
-    def predict(self, X: Any, offset: Any = None, *, exposure: Any = None) -> Any:
-        """The expected target of each row of `X`. Dask input gives a lazy Dask array.
-
-        An `offset` or `exposure` replaces the column that the model remembers: `exposure=1` gives the rate.
-        """
-        return self._predict(Model.predictions, X, offset, exposure)
 
     def score(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None, exposure: Any = None
@@ -217,7 +210,7 @@ class _Linear(BaseEstimator):
         earlier, state = (self._model, self._state) if self.__sklearn_is_fitted__() else (None, None)
         block, schema, notes = load_batch(arguments, options, earlier, classes, Hints.of(self.reading))
         self._set_fitted(*partial_fit_model(block, schema, options, earlier, state))
-        self._tell(notes if earlier else [*notes, *_column_notes(schema)], stacklevel=4)
+        self._set_notes(notes if earlier else [*notes, *_column_notes(schema)], stacklevel=4)
         return self
 
     def _options(self) -> Options:
@@ -250,8 +243,8 @@ class _Linear(BaseEstimator):
         state = super().__getstate__()
         return state | {"notes_": self.notes_} if "_notes" in state else state
 
-    def _tell(self, notes: list[Note], stacklevel: int = 3, rows: int = 0) -> None:
-        """`rows` counts those of a whole fit."""
+    def _set_notes(self, notes: list[Note], stacklevel: int = 3, rows: int = 0) -> None:
+        """Keep the notes, and warn of those that deserve it. `rows` is 0 unless they are a whole fit's."""
         self._notes, self._rows = list(map(str, notes)), rows
         self.__dict__.pop("notes_", None)
         _warn(notes, stacklevel)
@@ -305,7 +298,7 @@ def _column_notes(schema: Schema) -> list[Note]:
 
 
 def _model_notes(model: Model) -> list[Note]:
-    """Those on the columns, on terms that can't be estimated, and on errors that were asked for in vain."""
+    """The notes on the columns, on terms that can't be estimated, and on standard errors that are missing."""
     if model.inference is None and not model.no_errors.warns:
         return _column_notes(model)
     from thalweg.model.inference.summary import inference_notes
@@ -369,6 +362,13 @@ class Regressor(RegressorMixin, _Linear):
     delta: float | str = "auto"
 
     score = _Linear.score  # the mixin's own would come first
+
+    def predict(self, X: Any, offset: Any = None, *, exposure: Any = None) -> Any:
+        """The expected target of each row of `X`. Dask input gives a lazy Dask array.
+
+        An `offset` or `exposure` replaces the column that the model remembers: `exposure=1` gives the rate.
+        """
+        return self._predict(Model.predictions, X, offset, exposure)
 
     def partial_fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None, exposure: Any = None
@@ -434,17 +434,14 @@ class Classifier(ClassifierMixin, _Linear):
 
     score = _Linear.score  # the mixin's own would come first
 
-    def predict(
-        self, X: Any, offset: Any = None, *, exposure: Any = None, threshold: float | None = None
-    ) -> Any:
+    def predict(self, X: Any, offset: Any = None, *, threshold: float | None = None) -> Any:
         """The likeliest class of each row of `X`. Dask input gives a lazy Dask array.
 
         Args:
             offset: Replaces the offset column that the model remembers.
-            exposure: Is there to match `Regressor.predict`. A classifier has none.
             threshold: The second of two classes is predicted wherever its probability is above this.
         """
-        return self._predict(Model.predictions, X, offset, exposure, threshold)
+        return self._predict(Model.predictions, X, offset, threshold=threshold)
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, *, offset: Any = None

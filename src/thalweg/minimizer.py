@@ -52,7 +52,7 @@ def minimize(
     callback: Callable[[Progress], Any] | None = None,
     trace: bool = False,
     **from_scipy: Any,
-) -> Any:
+) -> FunctionRun:
     """Minimise a formula or a Python function, and return a `Run` that says what happened.
 
     >>> minimize("(1-x)^2 + 100*(y-x^2)^2", {"x": -1.2, "y": 1}).verdict

@@ -208,7 +208,7 @@ def test_large_categories_take_few_steps(classes):
     X = sp.hstack([flags, 2.5 * one_hot], format="csr")
     y = target_for("logistic", X @ rng.normal(0, 0.2, X.shape[1]), rng, classes)
     with Scratch() as scratch:
-        disk = OnDisk(scratch)
+        disk = OnDisk(scratch, 1 << 30)
         disk.append(Block(as_rows(X), y))
         result = fit_linear(disk, Options("logistic", alpha=1 / rows), classes)
     peer = LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y)

@@ -5,6 +5,6 @@ sees: a pass maps a function over the blocks and adds the results. It has three 
 `disk.OnDisk` and `cluster.OnCluster`; `store.BlockStore` collects blocks and chooses between the first two.
 
 `partitions` maps over the pieces of a data set before they are blocks, here or on a cluster. `scratch` is the
-one file that whatever doesn't fit in memory is spilled to. `threads`, `sizes` and `connection` find the
-cores, the memory and the cluster.
+one file that whatever doesn't fit in memory is spilled to. `splits` shares rows out among folds. `threads`,
+`sizes` and `connection` find the cores, the memory and the cluster, within a container's `limits`.
 """

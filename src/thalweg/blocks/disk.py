@@ -12,6 +12,7 @@ from thalweg.blocks.scratch import Scratch, Spilled
 from thalweg.blocks.source import Blocks, Result
 from thalweg.blocks.threads import in_order
 
+BYTES_PER_NUMBER = 8  # a float64, to which a block is widened when it is read
 MAX_BLOCK_BYTES = 32 << 20  # enough that mapping a block costs little beside reading it
 MEMORY_PER_THREAD = 16 << 20  # with less, a thread's blocks would be too small to be worth it
 BLOCKS_PER_THREAD = 8  # the memory has room for these: mapped, widened and read ahead
@@ -35,7 +36,7 @@ class OnDisk(Blocks):
 
     costly = True
 
-    def __init__(self, scratch: Scratch, memory: int = 1 << 30, threads: int = 1) -> None:
+    def __init__(self, scratch: Scratch, memory: int, threads: int = 1) -> None:
         self.rows = self.width = self.stored = 0
         self.threads = max(1, min(threads, memory // MEMORY_PER_THREAD))
         self._scratch = scratch
@@ -49,7 +50,7 @@ class OnDisk(Blocks):
         rows, self.width = shape(block.rows)
         self.rows += rows
         self.stored += stored(block.rows)
-        size = 8 * (stored(block.rows) + rows)
+        size = BYTES_PER_NUMBER * (stored(block.rows) + rows)
         if self._waiting_bytes + size > self._block_bytes:
             self._flush()
         if size > self._block_bytes // 2:

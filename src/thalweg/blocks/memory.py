@@ -11,6 +11,7 @@ from thalweg.blocks.source import Blocks, Derived, Result
 from thalweg.blocks.threads import in_threads
 
 ENTRIES_PER_THREAD = 300_000  # below this, waking a thread costs more than it saves
+ENTRIES_PER_LOSS = 8  # a row's loss takes about as long as reading so many entries
 ENTRIES_PER_BLOCK = 1 << 25  # a kernel can't be interrupted, so each call's work is bounded
 
 
@@ -21,7 +22,9 @@ class InMemory(Blocks):
         self.block, self.most_threads = block, threads
         self.rows, self.width = shape(block.rows)
         self.stored = stored(block.rows)
-        self.threads = max(1, min(threads, (self.stored + 8 * self.rows) // ENTRIES_PER_THREAD))
+        self.threads = max(
+            1, min(threads, (self.stored + ENTRIES_PER_LOSS * self.rows) // ENTRIES_PER_THREAD)
+        )
         rounds = 1 + self.stored // (ENTRIES_PER_BLOCK * self.threads)
         self._parts = split(block, rounds * self.threads)
 

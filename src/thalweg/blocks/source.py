@@ -10,6 +10,7 @@ import numpy as np
 from thalweg.blocks.rows import Block, stored
 
 Result = TypeVar("Result")
+ROUND_UP = 0.49  # added before rounding, so that a small block gives a row unless its share is nearly none
 GOLDEN_FRACTION = 0x9E3779B9  # the fractional part of the golden ratio, times 2³²
 
 
@@ -25,9 +26,9 @@ class Blocks(ABC):
     remote: bool = False
     """Whether the rows are on other machines, where they stay, and so do samples of them."""
     threads: int = 1
-    """That a plain pass uses."""
+    """How many a plain pass uses."""
     most_threads: int = 1
-    """That a costlier pass over rows in memory may use."""
+    """How many a costlier pass over rows in memory may use."""
 
     @abstractmethod
     def map(self, function: Callable[..., Result], *arguments: Any) -> Iterable[Result]:
@@ -74,14 +75,14 @@ def _on_changed(
 
 
 def size_of(block: Block) -> tuple[int, int, float]:
-    """Its rows, its stored entries and its weight."""
+    """The number of rows, the number of stored entries and the total weight."""
     rows = len(block.target)
     return rows, stored(block.rows), float(rows if block.weight is None else block.weight.sum())
 
 
 def sample_of(block: Block, share: float) -> list[Block]:
     """One row from each stretch of 1 / `share`, as a copy, so that a sorted file is sampled evenly."""
-    count = min(len(block.target), round(len(block.target) * share + 0.49))
+    count = min(len(block.target), round(len(block.target) * share + ROUND_UP))
     if count == len(block.target):
         if isinstance(block.rows, np.ndarray):
             return [Block._make([each if each is None else np.array(each, order="C") for each in block])]

@@ -1,13 +1,12 @@
 """Collect encoded rows: in memory while they fit, otherwise on disk."""
 
-from thalweg.blocks.disk import OnDisk
+from thalweg.blocks.disk import BYTES_PER_NUMBER, OnDisk
 from thalweg.blocks.memory import InMemory
 from thalweg.blocks.rows import Block, Csr, join, stored
 from thalweg.blocks.scratch import Scratch
 from thalweg.blocks.source import Blocks
 
 MEMORY_SHARE = 1 / 4  # joining the blocks needs as much again, and the fit needs room too
-BYTES_PER_DENSE_ENTRY = 8
 BYTES_PER_SPARSE_ENTRY = 12  # the value and its column
 BYTES_PER_ROW = 16  # the target, and a weight or an offset
 
@@ -25,7 +24,7 @@ class BlockStore:
         """Add rows after those so far."""
         self.rows += len(block.target)
         self._held.append(block)
-        per_entry = BYTES_PER_SPARSE_ENTRY if isinstance(block.rows, Csr) else BYTES_PER_DENSE_ENTRY
+        per_entry = BYTES_PER_SPARSE_ENTRY if isinstance(block.rows, Csr) else BYTES_PER_NUMBER
         self._free_bytes -= per_entry * stored(block.rows) + BYTES_PER_ROW * len(block.target)
         while self._free_bytes < 0 and self._held:
             self._disk.append(self._held.pop(0))

@@ -1,4 +1,4 @@
-"""One pool of threads for kernels that release the GIL."""
+"""Threads: how many to use, one pool for kernels that release the GIL, and a hold on BLAS's own."""
 
 import os
 import threading
@@ -14,13 +14,15 @@ from thalweg.errors import is_count, require
 
 Result = TypeVar("Result")
 MAX_POOL_THREADS = 256  # they start only on demand, so this just has to be more than the cores
+LEAST_N_JOBS = -1024  # no machine has so many cores to leave idle
 
 _core_limit = cache(core_limit)  # reading it takes longer than a small prediction
 
 
 def thread_count(n_jobs: int | None) -> int:
     """`n_jobs` as a count: None and -1 are every core, -2 all but one, and so on."""
-    require(n_jobs is None or (is_count(n_jobs, -1024) and n_jobs != 0), "n_jobs", "a count or -1", n_jobs)
+    valid = n_jobs is None or (is_count(n_jobs, LEAST_N_JOBS) and n_jobs != 0)
+    require(valid, "n_jobs", "a count or -1", n_jobs)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     cores = min(cores, _core_limit() or cores)
     if n_jobs is None:
@@ -35,7 +37,7 @@ def in_threads(function: Callable[[Any], Result], items: Sequence[Any]) -> list[
 
 
 def in_order(function: Callable[[Any], Result], items: Iterable[Any], threads: int) -> Iterator[Result]:
-    """`function` of each item of a stream. One more than `threads` is on its way, so that none waits."""
+    """`function` of each item of a stream. One spare item is queued, so that no thread waits."""
     with ThreadPoolExecutor(threads) as pool:
         coming: deque[Future[Result]] = deque()
         for item in items:

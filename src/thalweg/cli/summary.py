@@ -17,7 +17,7 @@ from thalweg.model.advice import advice
 from thalweg.model.dataset import Dataset
 from thalweg.model.evaluation import Evaluation, Scored
 from thalweg.model.inference.summary import inference_notes, summary_text
-from thalweg.model.inference.table import Table
+from thalweg.model.inference.table import CoefficientTable
 from thalweg.model.training import TrainingResult
 from thalweg.tables.encode.features import GAP, Number
 from thalweg.tables.encode.outcome import spelled_classes
@@ -87,7 +87,7 @@ class FitSummary:
 
     def _table(self) -> pl.DataFrame:
         """Without errors a long table would only repeat `coefficients`, at eight times their length."""
-        table = Table(self.model)
+        table = CoefficientTable(self.model)
         if self.model.inference is not None or table.values["estimate"].size <= MOST_JSON_ROWS:
             return table.frame()
         return table.frame(np.sort(table.strongest(MOST_JSON_ROWS // self.model.outputs)))
@@ -115,7 +115,7 @@ class FitSummary:
         return any(isinstance(each, Number) and each.gaps for each in self.data.encoder.features)
 
     def _scores_remark(self) -> str:
-        of_rate = self.model.exposure and fits_rate(self.model.loss, self.model.shape)
+        of_rate = self.model.exposure and fits_rate(self.model.loss, self.model.loss_parameter)
         return f" (of the rate, weighted by {self.model.exposure})" if of_rate else ""
 
     def say(self) -> None:

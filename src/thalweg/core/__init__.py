@@ -1,1 +1,6 @@
-"""What every descent shares: the driver, the Run and the verdicts."""
+"""What every descent shares.
+
+`driver` runs a solver, records its `history`, and returns a `run.Run`, whose ending `wording` puts into
+words. The rest is plumbing: `checks` of arrays, `text` and a `progress` bar for the terminal, `writing` a
+file safely, and a guard against `forks`.
+"""

@@ -10,6 +10,9 @@ from thalweg.core.history import History, Recorder
 from thalweg.core.run import Ending, Progress, Run, Verdict
 from thalweg.core.wording.driver import Interrupted, StoppedByCallback
 
+# These verdicts describe the last point. After the others, the best point is the result.
+_VERDICTS_ON_LAST_POINT = (Verdict.CONVERGED, Verdict.SADDLE, Verdict.PLATEAU, Verdict.UNBOUNDED)
+
 
 class Burst(NamedTuple):
     """The updates that a method made since it last reported. All of them are finite."""
@@ -99,10 +102,6 @@ def drive(method: Method, settings: Stopping) -> Run:
         seconds=time.perf_counter() - began,
         fixed_length=fixed_length,
     )
-
-
-# These verdicts describe the last point. After the others, the best point is the result.
-_VERDICTS_ON_LAST_POINT = (Verdict.CONVERGED, Verdict.SADDLE, Verdict.PLATEAU, Verdict.UNBOUNDED)
 
 
 def _progress_at(burst: Burst, index: int) -> Progress:

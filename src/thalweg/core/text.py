@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 # Control characters, and those that reorder or break the line round them.
 _ACTIVE = [*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
 _SPELLED_OUT = {code: chr(code).encode("unicode_escape").decode() for code in _ACTIVE}
-ERROR_DIGITS = 3
+ERROR_DIGITS = 3  # one more than papers give, so that readers can round as they like
 MAX_DIGITS = 15  # as many as a float64 always has right
+DISTINCT_DIGITS = 17  # tell any two float64 apart
 MIN_PLAIN_EXPONENT, MAX_PLAIN_ZEROS = -4, 2  # beyond these, an exponent is easier to read than zeros
 
 
@@ -74,7 +75,7 @@ def numeral(number: float, digits: int) -> str:
 def distinct_numerals(values: Iterable[float]) -> list[str]:
     """The values, with as few digits as tell them apart."""
     numbers = list(values)
-    for digits in range(2, 18):
+    for digits in range(2, DISTINCT_DIGITS + 1):
         numerals = [numeral(number, digits) for number in numbers]
         if len(set(numerals)) == len(set(numbers)):
             break

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from thalweg.blocks.rows import Block
+from thalweg.blocks.rows import Block, shape
 from thalweg.core.run import Run
 from thalweg.core.wording import Note
 from thalweg.core.wording.scores import (
@@ -36,6 +36,9 @@ EXACT = 1e-10  # of its variance: what is left is rounding
 MOST_EXAMINED = 200  # columns of numbers, so that a wide table doesn't wait
 MOST_CODES, ROWS_PER_CODE = 60, 5  # beyond these, only a name can tell that numbers are codes
 LEAST_LONG_CODE = 100  # codes such as 101 and 4711 have three digits or more, and large gaps between them
+LEAST_CODE_GAP = 3  # between such codes, on average
+ROUND_AMOUNT = 5  # multiples of this are more likely prices or sizes
+LEAST_CODES = 3  # one slope fits two values as well as two levels do
 SIGNIFICANCE = 5  # standard deviations, so that hundreds of honest columns give no false alarm
 _CODE_NAME = re.compile(
     r"(?i:(^|[\W_])(zip|zipcode|postcode|postal|code|cd|id|type|category|class|region|district|store|dept|"
@@ -128,16 +131,16 @@ def _codes(model: Model, terms: Sequence["TermDescription"], sample: Block) -> l
     residuals = weight * (residuals - np.average(residuals, weights=weight))
     informative = residuals.var() > EXACT * (weight * sample.target).var()
     found = []
-    for term in [each for each in terms if each.kind == "number" and [each.name] == each.columns][
-        :MOST_EXAMINED
-    ]:
+    plain_numbers = [each for each in terms if each.kind == "number" and [each.name] == each.columns]
+    for term in plain_numbers[:MOST_EXAMINED]:
         values, feature = _product(sample, term, np.ones(1)), term.features[term.name]
         known = values != feature.fill if getattr(feature, "gaps", False) else slice(None)  # type: ignore[attr-defined]
         codes, levels = np.unique(values[known], return_inverse=True)
-        if len(codes) < 3 or (codes % 1).any() or codes[0] < 0:
+        if len(codes) < LEAST_CODES or (codes % 1).any() or codes[0] < 0:
             continue
         few = len(codes) <= min(MOST_CODES, len(levels) / ROWS_PER_CODE)
-        scattered = codes[0] >= LEAST_LONG_CODE and np.ptp(codes) > 3 * len(codes) and (codes % 5).any()
+        has_large_gaps = codes[0] >= LEAST_LONG_CODE and np.ptp(codes) > LEAST_CODE_GAP * len(codes)
+        scattered = has_large_gaps and (codes % ROUND_AMOUNT).any()
         uneven = informative and _differ_by_level(residuals[known], levels)
         if _CODE_NAME.search(term.name) or (few and (scattered or uneven)):
             found.append(term.name)
@@ -154,7 +157,6 @@ def _differ_by_level(residuals: np.ndarray, levels: np.ndarray) -> bool:
 
 def _product(sample: Block, term: "TermDescription", coefficients: np.ndarray) -> np.ndarray:
     """The term's columns times these coefficients."""
-    width = sample.rows.shape[1] if isinstance(sample.rows, np.ndarray) else sample.rows.width
-    coef = np.zeros((1, width))
+    coef = np.zeros((1, shape(sample.rows)[1]))
     coef[0, term.positions.start : term.positions.stop] = coefficients
     return linear_predictor(sample.rows, coef, np.zeros(1))[:, 0]

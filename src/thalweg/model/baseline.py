@@ -31,7 +31,7 @@ def best_intercept(blocks: Blocks, model: Model) -> np.ndarray:
     """The intercepts that minimise the model's loss on these rows, in closed form where there is one."""
     loss = LOSSES[model.loss]
     if loss.link == "log":
-        sums = np.logaddexp.reduce(list(blocks.map(log_sums, POWERS.get(model.loss, model.shape))))
+        sums = np.logaddexp.reduce(list(blocks.map(log_sums, POWERS.get(model.loss, model.loss_parameter))))
         return np.array([max(sums[0] - sums[1], np.log(np.finfo(float).tiny))])
     if loss.quadratic:
         total, weight = blocks.total(_residual_sums)
@@ -41,7 +41,7 @@ def best_intercept(blocks: Blocks, model: Model) -> np.ndarray:
         if (loss.link == "logit" and not offsets) or np.count_nonzero(totals) < len(totals):
             odds = np.log(np.maximum(totals / totals.sum(), LEAST_CLASS_SHARE))
             return np.diff(odds) if model.outputs == 1 else odds - odds.mean()
-    settings: dict = {loss.setting: model.shape or "auto"} if loss.setting else {}
+    settings: dict = {loss.setting: model.loss_parameter or "auto"} if loss.setting else {}
     options, rows = Options(model.loss, alpha=0, **settings), changed(blocks, bare)
     if isinstance(rows, Derived):
         rows.width = rows.stored = 0

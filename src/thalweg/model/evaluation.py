@@ -18,6 +18,8 @@ from thalweg.model.weighting import as_trials
 
 Metrics = dict[str, float | None]
 NO_COLUMNS = "no columns"
+SHARE_DECIMALS = 12  # of R² and D², whose later decimals are rounding error
+DIGITS, SD_DIGITS = 6, 2  # that a table shows of a score, and of its spread over a few folds
 PLOTTED_PREDICTIONS = 1 << 18  # enough to show the calibration of rare events
 
 
@@ -31,10 +33,10 @@ class Scored(NamedTuple):
 
 
 def score(blocks: Blocks, model: Model, plotted: int = 0, trained_on: bool = False) -> Scored:
-    """The scores on `blocks`, and about `plotted` predictions. `trained_on` says that they gave the baseline.
+    """The scores on `blocks`, and about `plotted` predictions. `trained_on` marks the training rows.
 
     D² = 1 − loss / null loss. As with R², the null model is the best one with no columns on these very rows.
-    A model that keeps no baseline takes that one.
+    The baseline is the null model of the training rows. If the model keeps none, that of these rows is used.
     """
     quadratic, baseline = LOSSES[model.loss].quadratic, model.baseline
     null = baseline if baseline is not None and (trained_on or quadratic) else best_intercept(blocks, model)
@@ -46,7 +48,7 @@ def score(blocks: Blocks, model: Model, plotted: int = 0, trained_on: bool = Fal
         loss, least = metrics[loss_score_name(model)], null_loss / own.weight
         # Where the rows leave nothing to explain, the null loss is rounding error.
         defined = loss is not None and least > np.finfo(float).eps * loss
-        metrics["d2"] = round(1 - loss / least, 12) + 0.0 if loss is not None and defined else None
+        metrics["d2"] = _without_rounding_error(1 - loss / least) if loss is not None and defined else None
     return scored
 
 
@@ -93,10 +95,10 @@ class Evaluation:
         """A row for each score, under a header."""
         columns: list[tuple[str, Metrics, int]] = []
         for name, part in self.parts.items():
-            columns += [(name, part.own, 6), (NO_COLUMNS, part.baseline, 6)]
+            columns += [(name, part.own, DIGITS), (NO_COLUMNS, part.baseline, DIGITS)]
         if cv := self.as_json()["cv"]:
-            columns += [("cv mean", cv["mean"], 6), ("cv sd", cv["sd"], 2)]
-            columns.append((NO_COLUMNS, cv["baseline"]["mean"], 6))
+            columns += [("cv mean", cv["mean"], DIGITS), ("cv sd", cv["sd"], SD_DIGITS)]
+            columns.append((NO_COLUMNS, cv["baseline"]["mean"], DIGITS))
         if held_out_first:
             columns = columns[2:] + columns[:2]
         return score_table(columns)
@@ -106,21 +108,20 @@ def score_table(columns: Sequence[tuple[str, Metrics, int]]) -> list[list[str]]:
     """Scores side by side. Each column has a heading, the scores, and the digits to show."""
     rows = [["", *(heading for heading, _, _ in columns)]]
     for name in dict.fromkeys(name for _, metrics, _ in columns for name in metrics):
-        values = [(metrics.get(name), digits) for _, metrics, digits in columns]
-        # An R² of 1e-16 is the rounding error of 0.
-        values = [
-            (round(value, 12) + 0.0 if value and name == "r2" else value, digits) for value, digits in values
-        ]
-        rows.append(
-            [
-                name,
-                *(
-                    "-" if value is None else f"{float(f'{value:.{digits}g}'):.6g}"
-                    for value, digits in values
-                ),
-            ]
-        )
+        rows.append([name, *(_cell(name, metrics.get(name), digits) for _, metrics, digits in columns)])
     return rows
+
+
+def _cell(name: str, value: float | None, digits: int) -> str:
+    if value is None:
+        return "-"
+    value = _without_rounding_error(value) if name == "r2" else value
+    return f"{float(f'{value:.{digits}g}'):.{DIGITS}g}"
+
+
+def _without_rounding_error(share: float) -> float:
+    """An R² of 1e-16 or −0 is 0."""
+    return round(share, SHARE_DECIMALS) + 0.0
 
 
 def _summary(folds: list[Metrics]) -> dict[str, Any]:

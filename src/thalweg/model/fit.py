@@ -76,7 +76,7 @@ def partial_fit_model(
     start = (earlier.coef, earlier.intercept) if earlier and has_learnt else None
     worded = with_words(options, schema)
     if state is None and earlier and earlier.seen and np.isfinite(earlier.objective):
-        state = resumed(earlier.seen, worded, earlier.shape, earlier.objective)
+        state = resumed(earlier.seen, worded, earlier.loss_parameter, earlier.objective)
     fit, later = partial_fit_linear(block, worded, schema.class_count, state, start)
     model, run = _model_and_run(fit, options, schema)
     if later:

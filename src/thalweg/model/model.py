@@ -91,7 +91,7 @@ class Model(Schema):
     """A schema with the coefficients that a fit found, and how that fit ended."""
 
     loss: str
-    shape: float
+    loss_parameter: float
     """The loss's own setting as it was used: `delta`, `quantile` or `power`."""
     coef: np.ndarray
     """Outputs by columns."""
@@ -125,7 +125,7 @@ class Model(Schema):
         """The model that a fit found."""
         return cls(
             loss=options.loss,
-            shape=fit.loss_parameter,
+            loss_parameter=fit.loss_parameter,
             coef=fit.coef,
             intercept=fit.intercept,
             alpha=fit.alpha,

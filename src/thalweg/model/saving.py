@@ -23,6 +23,7 @@ FORMAT = "thalweg model"
 VERSION = 2
 MAX_DECIMALS = 100_000  # nobody reads more coefficients than this, and decimals are slow to write
 SEEN_BY_COLUMN = ("filled", "nonzero_mean", "nonzero_squares", "low", "high", "at_low", "at_high")
+OPENING_BYTES = 64  # a model's first brace comes within these, even after a byte order mark and spaces
 PLAIN_FIELDS = ("loss", "message", "method", "settings", "columns", "target", "offset", "exposure", "reading")
 
 
@@ -61,7 +62,7 @@ def _read(path: FilePath) -> dict[str, Any]:
     try:
         with open(path, "rb") as file:
             # A large table that is given by mistake is refused without reading it.
-            start = file.read(64)
+            start = file.read(OPENING_BYTES)
             document = json.loads(start + file.read()) if b"{" in start else None
     except OSError as error:
         raise InputError(f"can't read the model {path}: {error.strerror}") from None
@@ -78,12 +79,13 @@ def _compact(body: Any) -> bytes:
 
 
 def _to_json(model: Model) -> dict[str, Any]:
+    no_errors = {"cause": model.no_errors.obstacle, "remedy": model.no_errors.remedy}
     return {name: getattr(model, name) for name in PLAIN_FIELDS} | {
         "unnamed_offsets": model.unnamed_offsets,
         "verdict": str(model.verdict),
         "objective": float(model.objective) if np.isfinite(model.objective) else None,
         "passes": int(model.passes),
-        "shape": float(model.shape),
+        "shape": float(model.loss_parameter),
         "alpha": float(model.alpha),
         "classes": None if model.classes is None else _labels_to_json(model.classes),
         "intercept": model.intercept.tolist(),
@@ -94,9 +96,7 @@ def _to_json(model: Model) -> dict[str, Any]:
         "spread": None if model.spread is None else _numbers_to_json(model.spread),
         **({"seen": _seen_to_json(model.seen)} if model.is_streamed and model.seen else {}),
         "inference": model.inference and _inference_to_json(model.inference),
-        "no_errors": None
-        if model.inference
-        else {"cause": model.no_errors.obstacle, "remedy": model.no_errors.remedy},
+        "no_errors": None if model.inference else no_errors,
         **({} if model.response is None else {"response": model.response.to_json()}),
         "encoder": None if model.encoder is None else model.encoder.to_json(),
     }
@@ -110,7 +110,7 @@ def _from_json(body: dict[str, Any]) -> Model:
         verdict=Verdict(body["verdict"]),
         objective=float(np.nan if body["objective"] is None else body["objective"]),
         passes=int(body["passes"]),
-        shape=float(body["shape"]),
+        loss_parameter=float(body["shape"]),
         alpha=float(body["alpha"]),
         classes=None if body["classes"] is None else _labels_from_json(**body["classes"]),
         intercept=intercept,

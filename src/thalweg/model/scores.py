@@ -122,7 +122,7 @@ def loss_score_name(model: Model) -> str:
 
 def total_loss(block: Block, model: Model) -> float:
     """The sum of the rows' weighted losses. Under a log link it is the deviance, which is twice that."""
-    code = LossCode.of(formula_name(model.loss, model.shape), model.shape)
+    code = LossCode.of(formula_name(model.loss, model.loss_parameter), model.loss_parameter)
     (total,) = losses(block, code, as_matrix(model.coef, model.intercept)[:, None], NOTHING)
     return float(total) * (2 if model.link == "log" else 1)
 
@@ -145,7 +145,7 @@ def estimator_score(
         return float(metrics.accuracy_score(target, predictions, sample_weight=given))
     if model.link != "log":
         return float(metrics.r2_score(target, predictions, sample_weight=given))
-    power = POWERS.get(model.loss, model.shape)
+    power = POWERS.get(model.loss, model.loss_parameter)
     null = np.exp(offset - np.diff(log_sums(Block(z, target, weight, offset), power)))
     if not null.any():  # no event at all, so there is no deviance to explain
         return math.nan

@@ -15,7 +15,7 @@ from thalweg.nonlinear.settings import FunctionSettings
 from thalweg.training.diagnosis import SAFE_CUT, explain
 from thalweg.training.oracle import ModelOracle
 from thalweg.training.results import LearningCurve, TrainingRun
-from thalweg.training.rows import Rows
+from thalweg.training.rows import Subset
 from thalweg.training.solver import BatchSolver
 from thalweg.training.steps import Stepper
 
@@ -23,7 +23,7 @@ MAX_RETRIES = 2  # each at a rate that is `SAFE_CUT` times lower
 DRAWN_ROWS = 1000  # a map takes hundreds of losses, so it takes them on a sample
 
 
-def train(stepper: Stepper, held: Rows | None, settings: FunctionSettings, seed: int) -> TrainingRun:
+def train(stepper: Stepper, held: Subset | None, settings: FunctionSettings, seed: int) -> TrainingRun:
     """Run the rule, and leave the result in the model."""
     began, model = time.perf_counter(), stepper.model
     budget = stepper.budget = Budget(settings.max_evaluations, settings.max_time)

@@ -50,13 +50,9 @@ def is_pair(given: Any) -> bool:
 
 def has_masks(fixed: Any) -> bool:
     """Whether `fixed` says True or False of some variables, and so doesn't list positions or values."""
-    given = (
-        fixed.values()
-        if isinstance(fixed, Mapping)
-        else fixed
-        if isinstance(fixed, list | tuple)
-        else [fixed]
-    )
+    if isinstance(fixed, Mapping):
+        fixed = list(fixed.values())
+    given = fixed if isinstance(fixed, list | tuple) else [fixed]
     return any(np.asarray(each).dtype == bool for each in given)
 
 

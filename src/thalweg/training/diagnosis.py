@@ -30,7 +30,7 @@ NOTABLE_NOISE = 1e-3  # of the loss: scatter that adds less is not worth a verdi
 RECENT_SHARE = 0.25  # of the passes: the last part, over which the gain is reported
 LEVELLED_OFF = 1e-3  # of the whole fall: after a recent gain below this, a minimum may be near
 FEW_PARAMETERS = 100  # with no more than these, steps on all the rows reach a minimum in a few passes
-REFERENCE_STEPS = 50
+REFERENCE_STEPS = 50  # of the automatic method: from near a minimum, it needs far fewer
 # The whole move is stretched by these factors in turn, to see whether the loss ever turns up. The last is
 # where even float64 can no longer tell the move from nothing.
 STRETCHES = (2, 1e2, 1e4, 1e8, 1e12, 1e16)
@@ -55,9 +55,8 @@ def explain(solver: BatchSolver, failure: NotFinite | None) -> Ending:
         return ending
     if solver.held is not None and best.passes <= last.passes - recent and last.loss < best.loss:
         return _held_out_rose(solver)
-    if solver.schedule not in ANNEALED and (noise := _noise(solver)) > max(
-        gain.fall, NOTABLE_NOISE * abs(last.loss)
-    ):
+    notable = max(gain.fall, NOTABLE_NOISE * abs(last.loss))
+    if solver.schedule not in ANNEALED and (noise := _noise(solver)) > notable:
         assert solver.rate is not None
         advice = wording.BetterRate(solver.rate, None, is_too_high=True)
         return wording.Scatters(last.passes, last.loss, noise, advice)
@@ -119,10 +118,8 @@ def _wrong_rate(solver: BatchSolver, gain: wording.Gain) -> Ending | None:
             advice = wording.BetterRate(solver.rate, better, better < solver.rate)
         else:
             return None
-    verdict = (
-        Verdict.TOO_SLOW if not advice.is_too_high else Verdict.DIVERGED if rose else Verdict.OSCILLATING
-    )
-    return wording.WrongRate(verdict, first.loss, gain, advice)
+    too_high = Verdict.DIVERGED if rose else Verdict.OSCILLATING
+    return wording.WrongRate(too_high if advice.is_too_high else Verdict.TOO_SLOW, first.loss, gain, advice)
 
 
 def _unbounded(solver: BatchSolver, failure: NotFinite | None) -> Ending | None:

@@ -6,12 +6,12 @@ import time
 from thalweg.training.steps import Stepper
 
 OVERHEAD = 2.0  # a step's whole time over its bare time: losses are measured, and parameters recorded
-DESCENT_SHARE = 2 / 3  # of the room, since the trials add up to half
-MOST_FOR_TRIALS = 0.5  # of the room, where a search needs more trials than usual
+DESCENT_SHARE = 2 / 3  # of what is left, since the trials usually cost half as much as the descent
+MOST_FOR_TRIALS = 0.5  # of what is left, where a search needs more trials than usual
 
 
-class Room:
-    """What is left, at this moment, of the limits of a run that `began` at this `time.monotonic()`."""
+class RemainingBudget:
+    """What is left of a run's limits now. `began` is the `time.monotonic()` at the run's start."""
 
     def __init__(self, stepper: Stepper, began: float) -> None:
         self._stepper, budget = stepper, stepper.budget

@@ -8,8 +8,8 @@ import numpy as np
 from thalweg.nonlinear.box import Box
 from thalweg.nonlinear.differences import EPSILON
 from thalweg.nonlinear.python_oracles import PythonFunction
-from thalweg.training.model import Model, NumpyModel, chunks
-from thalweg.training.rows import Rows
+from thalweg.training.model import Model, chunks
+from thalweg.training.rows import Subset
 
 
 class ModelOracle(PythonFunction):
@@ -18,14 +18,14 @@ class ModelOracle(PythonFunction):
     def __init__(
         self,
         model: Model,
-        rows: Rows,
+        rows: Subset,
         chunk: int | None,
         box: Box,
         hess: Callable[..., Any] | None = None,
         hessp: Callable[..., Any] | None = None,
     ) -> None:
         self.model, self._rows, self._chunk, self._drawn = model, rows, chunk, rows
-        has_gradient = not isinstance(model, NumpyModel) or model.function.jac is not None
+        has_gradient = model.function.jac is not None
         super().__init__(
             self._value_and_gradient if has_gradient else self._value,
             box,
@@ -63,12 +63,11 @@ class ModelOracle(PythonFunction):
         theta, unit = model.vector(x), model.vector(direction / size)
         with model.preserved(), model.evaluating():
             for share, at in chunks(self._rows, self._chunk):
-                product += (
-                    share * size * model.to_numpy(model.hessian_product(theta, unit, self._rows.arrays, at))
-                )
+                part = model.hessian_product(theta, unit, self._rows.arrays, at)
+                product += share * size * model.to_numpy(part)
         return product
 
-    def draw_from(self, sample: Rows) -> None:
+    def draw_from(self, sample: Subset) -> None:
         """Let pictures measure the loss on these rows alone."""
         self._drawn = sample
         if len(sample.positions) < self.rows:

@@ -23,7 +23,7 @@ from thalweg.training.steps import STEP_FAILURES, Stepper
 TRIALS = 6  # enough to bracket a rate within three decades of the first, and to halve that bracket
 MAX_TRIALS = 16  # while no bracket is found
 TRIAL_SHARE = 0.08  # of the run's steps, so that all the trials add less than half to its gradients
-MIN_TRIAL_STEPS, MAX_TRIAL_STEPS = 4, 400
+MIN_TRIAL_STEPS, MAX_TRIAL_STEPS = 4, 400  # a schedule needs a few steps, and hundreds rank the rates
 SAMPLE_ROWS = 2048  # the trials share these rows, so their differences are far more precise than each loss
 FIRST_ADAPTIVE_RATE = 0.03  # a distance: amid those that suit networks whose weights are of the usual size
 LIVE_SHARE = 0.1  # of the parameters that had a gradient at the start: with fewer left, a network has died
@@ -36,7 +36,7 @@ def find_rate(stepper: Stepper, total_steps: int, seed: int, may_go_on: Callable
     `may_go_on` is asked after each trial whether there is room for another.
     """
     random = np.random.default_rng(seed)
-    steps = int(np.clip(TRIAL_SHARE * total_steps - 1, MIN_TRIAL_STEPS, MAX_TRIAL_STEPS))  # and one probe
+    steps = int(np.clip(TRIAL_SHARE * total_steps - 1, MIN_TRIAL_STEPS, MAX_TRIAL_STEPS))  # less the probe
     passes = (stepper.batches(random) for _ in count())
     batches = [at.copy() for at in islice(chain.from_iterable(passes), steps)]
     sample = stepper.rows.sample(SAMPLE_ROWS, random)

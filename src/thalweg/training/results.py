@@ -31,9 +31,7 @@ class TrainingRun(FunctionRun):
         arrays: The name and shape of each array, in the order of `x`.
     """
 
-    learning_curve: LearningCurve = field(
-        default_factory=lambda: LearningCurve(np.empty(0), np.empty(0), None)
-    )
+    learning_curve: LearningCurve = field(kw_only=True)
     holdout_loss: float | None = None
     holdout_rows: np.ndarray | None = None
     settings: dict[str, Any] = field(default_factory=dict)

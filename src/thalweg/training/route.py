@@ -19,13 +19,14 @@ from thalweg.nonlinear.settings import FunctionSettings
 from thalweg.training.batches import train
 from thalweg.training.constraints import has_masks, is_pair, structured_box
 from thalweg.training.diagnosis import FEW_PARAMETERS
-from thalweg.training.model import Function, Model, NumpyModel
+from thalweg.training.model import Function, Model
+from thalweg.training.numpy_model import NumpyModel
 from thalweg.training.oracle import ModelOracle
 from thalweg.training.rows import hold_out, keys_of, read_rows
 from thalweg.training.steps import Stepper
 from thalweg.training.structure import FRAMEWORKS, is_module, is_plain
 
-DEFAULT_BATCH_SIZE = 64
+DEFAULT_BATCH_SIZE = 64  # the usual one for networks: it spreads a call's overhead, and leaves many steps
 SMALL_WORK = 1e7  # rows times parameters: up to here, a gradient of all the rows takes milliseconds
 
 
@@ -65,8 +66,8 @@ class ModelProblem:
             return make_box(start, self.bounds, self.fixed, names)
         return structured_box(structure, start, self.bounds, self.fixed)
 
-    def uses_batches(self, method: Any, batch_size: Any, holdout: Any, is_exact: bool) -> bool:
-        """Whether to step on batches. Where the caller needs a minimum that `is_exact`, only if told to."""
+    def uses_batches(self, method: Any, batch_size: Any, holdout: Any, needs_all_rows: bool) -> bool:
+        """Whether to step on batches. If `needs_all_rows`, only where the user asked for batches."""
         count, size = len(self.rows.positions), len(self.box.start)
         is_word = isinstance(batch_size, str) and batch_size in ("auto", "all")
         require(is_word or is_count(batch_size), "batch_size", "'auto', 'all' or a count from 1", batch_size)
@@ -77,7 +78,7 @@ class ModelProblem:
         if batch_size == "all" or method in ("gd", "newton"):
             return False
         is_small = size <= FEW_PARAMETERS or count * size <= SMALL_WORK
-        return method == "sgd" or (not is_exact and (self.model.needs_batches or not is_small))
+        return method == "sgd" or (not needs_all_rows and (self.model.needs_batches or not is_small))
 
     def train(self, settings: FunctionSettings, batch_size: Any, holdout: Any) -> FunctionRun:
         """Run on batches. The automatic method is Adam, at a rate that trials find."""

@@ -1,6 +1,6 @@
 """The `data` of a Python function: arrays with one row for each example, and the rows that are held out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,20 +10,20 @@ from thalweg.errors import InputError, is_number, require
 from thalweg.nonlinear.inputs import column_names
 
 
-class Rows(NamedTuple):
+class Subset(NamedTuple):
     """Some rows of the user's arrays. No array is copied to select them."""
 
     arrays: tuple[Any, ...]
     positions: np.ndarray
 
-    def sample(self, count: int, random: np.random.Generator) -> "Rows":
+    def sample(self, count: int, random: np.random.Generator) -> "Subset":
         """At most `count` of the rows, at random."""
         if len(self.positions) <= count:
             return self
         return self._replace(positions=np.sort(random.choice(self.positions, count, replace=False)))
 
 
-NO_ROWS = Rows((), np.arange(0))
+NO_ROWS = Subset((), np.arange(0))
 
 
 def keys_of(data: Any) -> list[Any] | None:
@@ -33,7 +33,7 @@ def keys_of(data: Any) -> list[Any] | None:
     return (column_names(data) or None) if hasattr(data, "columns") else None
 
 
-def read_rows(data: Any, place: Callable[[Any], Any], setting: str = "data") -> Rows:
+def read_rows(data: Any, place: Callable[[Any], Any], setting: str = "data") -> Subset:
     """Check that the arrays have equally many rows. `place` gives an array to the model's framework."""
     if data is None:
         return NO_ROWS
@@ -41,7 +41,7 @@ def read_rows(data: Any, place: Callable[[Any], Any], setting: str = "data") -> 
         data = data.tensors
     keys = keys_of(data)
     given = [data[key] for key in keys] if keys else data if isinstance(data, tuple | list) else [data]
-    names = array_names(keys, len(given), setting)
+    names = [f"{setting}[{key!r}]" for key in keys or range(len(given))]
     arrays = [_indexable(each, name) for each, name in zip(given, names, strict=True)]
     if not arrays or not arrays[0].shape[0]:
         raise InputError(f"{setting} has no rows")
@@ -49,12 +49,7 @@ def read_rows(data: Any, place: Callable[[Any], Any], setting: str = "data") -> 
     for name, array in zip(names, arrays, strict=True):
         if array.shape[0] != count:
             raise InputError(f"{name} has {array.shape[0]:,} rows, but {names[0]} has {count:,}")
-    return Rows(tuple(map(place, arrays)), np.arange(count))
-
-
-def array_names(keys: Sequence[Any] | None, count: int, setting: str = "data") -> list[str]:
-    """What messages call each array."""
-    return [f"{setting}[{key!r}]" for key in keys or range(count)]
+    return Subset(tuple(map(place, arrays)), np.arange(count))
 
 
 def _indexable(given: Any, name: str) -> Any:
@@ -74,8 +69,12 @@ def _indexable(given: Any, name: str) -> Any:
 
 
 def hold_out(
-    rows: Rows, holdout: Any, keys: list[Any] | None, place: Callable[[Any], Any], random: np.random.Generator
-) -> tuple[Rows, Rows | None]:
+    rows: Subset,
+    holdout: Any,
+    keys: list[Any] | None,
+    place: Callable[[Any], Any],
+    random: np.random.Generator,
+) -> tuple[Subset, Subset | None]:
     """The rows to train on, and those to watch: a random share of `rows`, or arrays of their own."""
     if holdout is None:
         return rows, None

@@ -18,10 +18,10 @@ from thalweg.firstorder.solver import DIVERGENCE_FACTOR, TINY_LOSS
 from thalweg.firstorder.trace import Trace
 from thalweg.nonlinear.budget import BudgetSpent
 from thalweg.nonlinear.settings import FunctionSettings
-from thalweg.training.limits import Room
+from thalweg.training.limits import RemainingBudget
 from thalweg.training.model import Vector
 from thalweg.training.rate_search import find_rate
-from thalweg.training.rows import Rows
+from thalweg.training.rows import Subset
 from thalweg.training.steps import NotFinite, State, Stepper
 
 # Without `max_iter`, a run has about this many steps, within a range of passes.
@@ -32,8 +32,8 @@ PATIENCE, PATIENCE_OF_BEST, PATIENCE_OF_BUDGET = 5, 0.5, 0.1
 ANNEALED = ("cosine", "warmup_cosine")  # these schedules end at a rate of 0, and so with no scatter
 
 
-class Checkpoint(NamedTuple):
-    """The end of a pass, or the start."""
+class PassEnd(NamedTuple):
+    """The point and its losses at the end of a pass, or at the start."""
 
     passes: int
     step: int
@@ -54,7 +54,7 @@ class BatchSolver:
     def __init__(
         self,
         stepper: Stepper,
-        held: Rows | None,
+        held: Subset | None,
         settings: FunctionSettings,
         seed: int,
         explain: Callable[["BatchSolver", NotFinite | None], Ending],
@@ -82,7 +82,7 @@ class BatchSolver:
     def search_rate(self) -> float:
         """The rate that trials from the start favour. A run that a limit would cut is first shortened."""
         stepper = self.stepper
-        room = Room(stepper, self._began)
+        room = RemainingBudget(stepper, self._began)
         steps = int(min(self.total_steps, room.descent_steps))
         if steps < self.total_steps:
             self.passes, self.shortened_by = max(1, steps // stepper.steps_per_pass), room.setting
@@ -100,7 +100,7 @@ class BatchSolver:
         self.state = self.stepper.start()
         self.trace = Trace() if self.settings.trace else None
         self.curve: list[tuple[int, float, float]] = []
-        """The step, the loss and the held-out loss of each checkpoint."""
+        """The step, the loss and the held-out loss of each `PassEnd`."""
         self.highest_batch_loss = self.first_batch_loss = -math.inf
         self.first = self.best = self.last = self.previous = self.halfway = self._measure(0)
         self._check_start()
@@ -113,7 +113,8 @@ class BatchSolver:
                 self.model.restore(self._snapshot)
                 if math.isfinite((point := self._measure(self.last.passes + 1)).loss):
                     yield self._record(point, [])
-            yield OutOfBudget(spent.args[0], spent.args[1], self.last.step)
+            setting, limit = spent.args
+            yield OutOfBudget(setting, limit, self.last.step)
 
     def _check_start(self) -> None:
         for rows, loss in ((self.stepper.rows, self.first.loss), (self.held, self.first.holdout_loss)):
@@ -122,7 +123,7 @@ class BatchSolver:
                 advice = self._first_gap(rows) or "Start where it is defined and finite"
                 raise InputError(f"the {which} is {loss} at the start. {advice}")
 
-    def _first_gap(self, rows: Rows) -> str | None:
+    def _first_gap(self, rows: Subset) -> str | None:
         for number, array in enumerate(rows.arrays):
             if hasattr(array, "tocsr") or str(array.dtype).startswith(("object", "<U", "|S")):
                 continue
@@ -177,13 +178,13 @@ class BatchSolver:
         self._snapshot = self.model.snapshot()
         self._show("training", state.t * self.stepper.batch_size, state.t / self.total_steps, self.last.loss)
 
-    def _measure(self, passes: int) -> Checkpoint:
+    def _measure(self, passes: int) -> PassEnd:
         theta = self.state.theta
         holdout_loss = math.nan if self.held is None else self.stepper.loss(theta, self.held)
         loss = self.stepper.loss(theta)
-        return Checkpoint(passes, self.state.t, theta, self.model.snapshot(), loss, holdout_loss)
+        return PassEnd(passes, self.state.t, theta, self.model.snapshot(), loss, holdout_loss)
 
-    def _record(self, point: Checkpoint, inner: list[tuple[int, float, np.ndarray]]) -> Burst:
+    def _record(self, point: PassEnd, inner: list[tuple[int, float, np.ndarray]]) -> Burst:
         self.previous, self.last = self.last, point
         if point.passes <= self.passes // 2:
             self.halfway = point
@@ -199,8 +200,8 @@ class BatchSolver:
     def _is_out_of_patience(self) -> bool:
         """Early stopping (Prechelt, 1998).
 
-        While the rate is still to come down, a pass counts only if it is the best yet on the training rows.
-        Any other is held back by the scatter of the steps, and says nothing of overfitting.
+        On a schedule that anneals, a pass uses up patience only if its training loss is the lowest since the
+        best pass. Otherwise the noise of the steps may be why the held-out loss is high, and not overfitting.
         """
         if self.held is None or self.settings.tol == 0:
             return False

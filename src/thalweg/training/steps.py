@@ -12,10 +12,10 @@ from thalweg.firstorder.rules import Rule
 from thalweg.nonlinear.box import Box
 from thalweg.nonlinear.budget import Budget
 from thalweg.training.model import MAX_BURST, Model, Vector
-from thalweg.training.rows import Rows
+from thalweg.training.rows import Subset
 
 BURST_SECONDS = 0.2  # between looks at the losses, which make the host wait for the device
-TIMED_STEPS = 3
+TIMED_STEPS = 3  # the first may compile, and another may be disturbed
 # A loss is measured in chunks of at least a batch, and else as large as both of these allow.
 CHUNK_ROWS, CHUNK_NUMBERS = 1024, 1 << 20
 
@@ -46,7 +46,7 @@ STEP_FAILURES = (NotFinite, ArithmeticError, ValueError, RuntimeError)
 class Stepper:
     """Takes the steps of one rule, projected onto the bounds, and counts what they cost."""
 
-    def __init__(self, model: Model, rule: Rule, box: Box, rows: Rows, batch_size: int) -> None:
+    def __init__(self, model: Model, rule: Rule, box: Box, rows: Subset, batch_size: int) -> None:
         self.model, self.rule, self.box, self.rows, self.batch_size = model, rule, box, rows, batch_size
         # A last batch that is too short for the model joins the one before it.
         self._cuts = range(batch_size, len(rows.positions) - model.min_batch_size + 1, batch_size)
@@ -68,7 +68,7 @@ class Stepper:
         order = self.rows.positions if shuffler is None else shuffler.permutation(self.rows.positions)
         return (order[first:last] for first, last in pairwise([0, *self._cuts, len(order)]))
 
-    def loss(self, theta: Vector, rows: Rows | None = None, is_trial: bool = False) -> float:
+    def loss(self, theta: Vector, rows: Subset | None = None, is_trial: bool = False) -> float:
         """The loss of `rows`, or of all those that are trained on."""
         rows = self.rows if rows is None else rows
         self.evaluations += math.ceil(len(rows.positions) / self.chunk)
@@ -132,7 +132,8 @@ class Stepper:
     ) -> Iterator[tuple[State, np.ndarray]]:
         """Take a step for each rate and batch of `plan`. After each burst, yield the state and its losses.
 
-        A burst that isn't finite raises `NotFinite`. If it `locates`, that names the very step.
+        A burst that isn't finite raises `NotFinite`. With `locates`, its steps are taken again one by one,
+        to find the one that failed.
         """
         plan = iter(plan)
         while burst := list(islice(plan, 1 if self.budget.is_limited else self._burst_steps)):

@@ -60,11 +60,8 @@ def _is_constant(leaf: Any) -> bool:
 
 
 def _is_branch(node: Any) -> bool:
-    if (
-        isinstance(node, Mapping)
-        or is_jax_node(node)
-        or (isinstance(node, tuple) and hasattr(node, "_fields"))
-    ):
+    is_named_tuple = isinstance(node, tuple) and hasattr(node, "_fields")
+    if isinstance(node, Mapping) or is_jax_node(node) or is_named_tuple:
         return True
     return isinstance(node, list | tuple) and not _is_vector(node) and not _is_matrix(node)
 
@@ -75,11 +72,7 @@ def _is_vector(node: Any) -> bool:
 
 
 def _is_matrix(node: Sequence[Any]) -> bool:
-    return (
-        len(node) > 0
-        and all(isinstance(row, list) and _is_vector(row) for row in node)
-        and (len({len(row) for row in node}) == 1)
-    )
+    return all(isinstance(row, list) and _is_vector(row) for row in node) and len(set(map(len, node))) == 1
 
 
 def _filled(template: Any, arrays: Iterator[Any]) -> Any:

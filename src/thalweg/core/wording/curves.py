@@ -57,11 +57,8 @@ class AtBounds(Wording):
         named = ", ".join(
             f"{name} is at its {side} bound" for name, side in islice(self.sides.items(), MAX_NAMED)
         )
-        return (
-            named
-            if len(self.sides) <= MAX_NAMED
-            else f"{named}, and {len(self.sides) - MAX_NAMED:,} more are too"
-        )
+        more = len(self.sides) - MAX_NAMED
+        return f"{named}, and {more:,} more are too" if more > 0 else named
 
 
 @dataclass(frozen=True)

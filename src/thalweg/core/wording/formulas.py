@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from thalweg.core.text import counted
 from thalweg.core.wording import Note, Spelling
 from thalweg.core.wording.tables import ColumnNote
 
@@ -14,7 +15,7 @@ class ReadAsWords(ColumnNote):
     kind = "text"
 
     def details(self) -> str:
-        return f"{self.count:,} words" if self.count > 1 else "1 word"
+        return counted(self.count, "word")
 
 
 class AbsorbsTerm(ColumnNote):

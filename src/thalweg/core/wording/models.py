@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from thalweg.core.run import Ending, Verdict
 from thalweg.core.wording import Remedy, Spelling, Wording
+from thalweg.core.wording.rules import LONGER_RUN
 
+LEAST_PROPOSED_STEPS = 1000  # so that the remedy of a tiny budget needs no second try
 _DEPENDENT = (
     ". Some columns are combinations of others to 13 digits, and were taken as dependent. "
     "If they are powers or products, centre the columns first"
@@ -110,7 +112,7 @@ class TooFewNewtonSteps(_Uncertified):
     verdict = Verdict.TOO_SLOW
 
     def remedy(self) -> Remedy:
-        return {"max_iter": max(10 * self.steps, 1000)}
+        return {"max_iter": max(LONGER_RUN * self.steps, LEAST_PROPOSED_STEPS)}
 
     def words(self, spell: Spelling) -> str:
         return (

@@ -9,7 +9,7 @@ from thalweg.core.wording import Note, Spelling, Wording, as_keyword
 from thalweg.core.wording.tables import listed
 
 SCALED = "scaled:"  # before an alpha that applies to the scaled columns
-MAX_COLUMNS_LISTED = 8
+MAX_COLUMNS_LISTED = 8  # in one note, which should fit on two lines
 
 
 def in_formula(column: str) -> str:

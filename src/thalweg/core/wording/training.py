@@ -9,7 +9,7 @@ from thalweg.core.wording.rules import AUTOMATIC_RATE, Advice, Diverged, Iterati
 
 AUTOMATIC_SCHEDULE = "warmup_cosine"
 MORE_PASSES = 3  # times the passes done: enough for a gain that shows, at a cost that can be foreseen
-MAX_NAMED_ARRAYS = 3
+MAX_NAMED_ARRAYS = 3  # a NaN soon spreads to every array of a network
 
 
 def _passes(count: int) -> str:

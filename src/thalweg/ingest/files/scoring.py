@@ -51,7 +51,7 @@ def rows_to_score(
             refuse_gaps(Chunk(chunk.frame, chunk.origin), encoder.readings)
         amounts = outcome.amounts(chunk).plus_offset(encoder.offset(chunk.frame, chunk.origin))
         rows = encoder.encode(chunk.frame, chunk.origin, new)
-        store.append(amounts.as_block(rows, values, fits_rate(model.loss, model.shape)))
+        store.append(amounts.as_block(rows, values, fits_rate(model.loss, model.loss_parameter)))
     if not store.rows:
         raise InputError(f"{table.origin} has no row with a {outcome.target!r}")
     left_out = [DroppedRows(count, cause) for cause, count in dropped.items() if count]

@@ -149,7 +149,7 @@ def _score_partition(partition: Arguments, model: Model, threads: int = 1) -> _S
     by_name = encoder is not None  # so it needs no column taken out, and a formula may use one that is named
     X, y, amounts, dropped = partition.checked(model.classes is not None, model.reading, by_name)
     target = y if model.classes is None else y.positions
-    _, target, weight, offset, *_ = amounts.as_block(X, target, fits_rate(model.loss, model.shape))
+    _, target, weight, offset, *_ = amounts.as_block(X, target, fits_rate(model.loss, model.loss_parameter))
     z, new = _linear_predictions(model, X, offset, threads, weight)
     if encoder is not None:  # the model without columns has a formula's offset too
         offset = Amounts(offset=offset).plus_offset(encoder.offset(X, weight=weight)).offset

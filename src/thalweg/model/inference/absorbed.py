@@ -16,7 +16,7 @@ from thalweg.glm.objective import LinearObjective
 MOST_DENSE_PRODUCTS = 2e9  # in eliminating the largest fixed effect densely. Beyond it, sparse is quicker
 ITERATIVE_TOLERANCE = 1e-11  # of the residual. The sandwich's error is of first order in it
 ITERATIVE_RIDGE = 1e-13  # of the diagonal. It keeps conjugate gradients from wandering where H is singular
-MOST_ITERATIONS = 5000
+MOST_ITERATIONS = 5000  # of conjugate gradients. Well-connected levels need far fewer
 
 
 class Absorbed(NamedTuple):

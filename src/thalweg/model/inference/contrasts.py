@@ -11,6 +11,7 @@ from thalweg.model.terms import terms_of
 from thalweg.tables.terms.description import TermDescription
 
 INTERCEPT = "(intercept)"
+SHARE_ROUNDING = 1e-12  # levels whose shares of the weight add up to 1 within this cover every row
 
 
 class Contrasts:
@@ -37,21 +38,19 @@ class Contrasts:
         self.outputs = np.arange(self.has_base_class, model.outputs)
 
     def names(self, columns: np.ndarray) -> list[str]:
-        """Those of some `columns`."""
+        """The names of some `columns`."""
         names = self._model.names or [name for term in self.terms for name in term.names]
         return [names[at] if at < len(names) else INTERCEPT for at in columns.tolist()]
 
     def base_of(self, term: TermDescription) -> str | None:
         """The name of the level that a term's other levels are measured from, if it has one."""
-        return (
-            term.names[self.bases[term.positions] - term.positions.start]
-            if term.positions in self.bases
-            else term.base
-        )
+        if term.positions not in self.bases:
+            return term.base
+        return term.names[self.bases[term.positions] - term.positions.start]
 
     @property
     def positions(self) -> np.ndarray:
-        """Of the table's rows, in a matrix of coefficients that is made flat."""
+        """Where the table's rows lie in the flattened matrix of coefficients."""
         return (self.columns * self._model.outputs + self.outputs[:, None]).ravel()
 
     def against_bases(self, coefficients: np.ndarray, sign: int = -1) -> np.ndarray:
@@ -76,4 +75,4 @@ def find_bases(model: Model, weights: np.ndarray) -> list[int]:
         return []
     categories = [term.positions for term in terms_of(model) if term.kind == "category"]
     shares = [(levels.start, weights[levels.start : levels.stop]) for levels in categories]
-    return [first + int(share.argmax()) for first, share in shares if np.isclose(share.sum(), 1, 1e-12, 0)]
+    return [first + int(share.argmax()) for first, share in shares if abs(share.sum() - 1) <= SHARE_ROUNDING]

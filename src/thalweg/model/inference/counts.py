@@ -24,9 +24,9 @@ class Counts(NamedTuple):
     copies: float
     """The observations that a weight of 1 stands for. It is above 1 where the weights' mean is below 1."""
     levels: int = 0
-    """Those of the fixed effects, less one for each after the first."""
+    """The levels of all the fixed effects, less one for each effect after the first."""
     nested_levels: int = 0
-    """Those of them that clustered errors don't pay for, since each lies within one group."""
+    """The levels that cost clustered errors no degree of freedom, since each lies within one group."""
     groups: int | None = None
     """The groups that have an observation, where there are fixed effects and groups."""
 

@@ -32,7 +32,7 @@ class Parameters(NamedTuple):
     absorbed: np.ndarray
     """Fixed effects, which need no errors of their own."""
     largest: int = 0
-    """The last so many of those are the levels of the largest."""
+    """How many levels the largest fixed effect has. They come last in `absorbed`."""
 
 
 class Information:

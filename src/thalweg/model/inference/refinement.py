@@ -45,9 +45,8 @@ def refine(
         step, distance = _newton_step(objective, point, information)
         free_step = information.solve_free(point.gradient.ravel()).reshape(theta.shape)
         near = distance <= GOAL or previous / 2 < distance <= ROUNDING_FLOOR
-        if (near and _moves_less(objective, free_step, LONG_MOVE)) or _moves_less(
-            objective, step, EXACT_MOVE
-        ):
+        has_arrived = near and _moves_less(objective, free_step, LONG_MOVE)
+        if has_arrived or _moves_less(objective, step, EXACT_MOVE):
             return Refined(point.theta + step, point.loss, information)
         if not _moves_less(objective, step, LONG_MOVE):
             point = objective.evaluate(point.theta + _best_length(objective, point, step) * step)
@@ -70,7 +69,7 @@ def _newton_step(
 
 
 def _chord_steps(objective: LinearObjective, point: Iterate, information: Information) -> Iterate:
-    """Newton's steps with the Hessian as it was, while each at least halves the step."""
+    """Newton's steps with the Hessian as it was, while each at least halves the step (the chord method)."""
     step, distance = _newton_step(objective, point, information)
     while distance > GOAL / 2:
         decrement = abs(np.vdot(step, point.gradient))

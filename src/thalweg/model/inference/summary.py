@@ -11,13 +11,13 @@ from thalweg.core.wording import Note, Spelling, as_keyword
 from thalweg.core.wording.inference import Aliased, NoRowsToSpare, Separated
 from thalweg.glm.parameters import from_run_vector
 from thalweg.model.inference.contrasts import Contrasts
-from thalweg.model.inference.table import LEVEL, Table
+from thalweg.model.inference.table import LEVEL, CoefficientTable
 from thalweg.model.model import Model
 from thalweg.tables.encode.outcome import spelled_classes
 
 STRONGEST_ROWS = 30  # a longer table is cut down to the terms that move the predictions most
 MOST_CHOSEN_ROWS = 100  # the terms that a formula chose are all shown, up to so many
-MOST_CLASSES = 6
+MOST_CLASSES = 6  # whose columns fit across a terminal
 CLASS_WIDTH = 18  # of a class's name over its column
 NEGLIGIBLE_EFFECT = 1e-13  # of the largest effect: a smaller one is rounding error, and is shown as 0
 REFINED_ERROR = 1e-7  # of a standard error: about what is left after the last Newton step
@@ -66,7 +66,7 @@ class _Printout:
     """What is shown of the table: each category's levels under its base, or only the strongest terms."""
 
     def __init__(self, model: Model, run: Run) -> None:
-        table = Table(model)
+        table = CoefficientTable(model)
         self._model, self._contrasts, self._values = model, table.contrasts, table.values
         self._labels = [] if model.classes is None else spelled_classes(model.classes)
         contrasts, estimates = table.contrasts, table.values["estimate"]
@@ -75,18 +75,15 @@ class _Printout:
         if model.inference is None and run.x_error is not None:
             intercept = len(run.x) > model.coef.size
             errors = from_run_vector(run.x_error, model.coef.shape[1], model.outputs, intercept)
-            self._errors = contrasts.in_table_order(contrasts.against_bases(errors, sign=1)).reshape(
-                estimates.shape
-            )
+            errors = contrasts.against_bases(errors, sign=1)
+            self._errors = contrasts.in_table_order(errors).reshape(estimates.shape)
         self._negligible = np.zeros(estimates.shape, bool)
         if model.spread is not None:
-            self._negligible = (table.effects > 0) & (
-                table.effects < NEGLIGIBLE_EFFECT * table.effects.max(initial=0)
-            )
+            least = NEGLIGIBLE_EFFECT * table.effects.max(initial=0)
+            self._negligible = (table.effects > 0) & (table.effects < least)
         count = len(contrasts.columns)
-        self._shortened = count - contrasts.intercept > (
-            MOST_CHOSEN_ROWS if model.settings.get("formula") else STRONGEST_ROWS
-        )
+        most = MOST_CHOSEN_ROWS if model.settings.get("formula") else STRONGEST_ROWS
+        self._shortened = count - contrasts.intercept > most
         self._lines = self._by_term(table.strongest(STRONGEST_ROWS) if self._shortened else np.arange(count))
 
     def heading(self) -> str:
@@ -126,7 +123,7 @@ class _Printout:
         return [[title, *head], *cells] if len(head) > 1 else cells
 
     def remarks(self) -> list[str]:
-        """On what is not shown."""
+        """The lines that say what the table leaves out."""
         shown = sum(at is not None for _, at in self._lines) * len(self._classes)
         hidden = self._values["estimate"].size - shown
         remarks = [f"... and {hidden:,} more, which coef_table_ and --json have"] * (hidden > 0)

@@ -24,7 +24,7 @@ class Effect(NamedTuple):
     upper: np.ndarray | None = None
 
 
-class Table:
+class CoefficientTable:
     """The table's numbers. Each of `values` is the outputs by the columns of `contrasts`, NaN for a null."""
 
     def __init__(self, model: Model) -> None:
@@ -35,21 +35,13 @@ class Table:
         with np.errstate(all="ignore"):
             if inference is not None:
                 error = np.sqrt(inference.covariance.diagonal().clip(0)).reshape(shape)
-                statistic, margin = estimate / error, error * _critical_value(inference.t_df, LEVEL)
+                statistic, margin = estimate / error, error * _critical_value(inference.t_df)
                 if _fits_exactly(model):
                     statistic = np.full(shape, np.nan)
-                p_value, lower, upper = (
-                    _p_values(statistic, inference.t_df),
-                    estimate - margin,
-                    estimate + margin,
-                )
-            self.values = {
-                "estimate": estimate,
-                "std_error": error,
-                "statistic": statistic,
-                "p_value": p_value,
-            }
-            self.values |= {"ci_lower": lower, "ci_upper": upper}
+                p_value = _p_values(statistic, inference.t_df)
+                lower, upper = estimate - margin, estimate + margin
+            self.values = {"estimate": estimate, "std_error": error, "statistic": statistic}
+            self.values |= {"p_value": p_value, "ci_lower": lower, "ci_upper": upper}
             if model.link in ("log", "logit"):
                 self.values["exp_estimate"] = np.exp(estimate)
 
@@ -83,13 +75,11 @@ class Table:
 
 def coefficient_table(model: Model) -> pl.DataFrame:
     """A row for each estimate, with Wald's test and interval. They are null where there are no errors."""
-    return Table(model).frame()
+    return CoefficientTable(model).frame()
 
 
-def term_effect(
-    model: Model, term: TermDescription, rows: np.ndarray, output: int = 0, level: float = LEVEL
-) -> Effect:
-    """`rows` times the term's estimates, with an interval at `level`. `rows` has a column for each of them.
+def term_effect(model: Model, term: TermDescription, rows: np.ndarray, output: int = 0) -> Effect:
+    """`rows` times the term's estimates, with its interval. `rows` has a column for each of them.
 
     Levels count against their base, and under softmax the class `output` against the first class.
     """
@@ -100,16 +90,13 @@ def term_effect(
     _, used, found = np.intersect1d(
         np.array(term.positions) * model.outputs + output, contrasts.positions, return_indices=True
     )
-    rows, estimates, covariance = (
-        rows[:, used],
-        inference.estimates[found],
-        inference.covariance[found][:, found],
-    )
+    rows = rows[:, used]
+    estimates, covariance = inference.estimates[found], inference.covariance[found][:, found]
     estimate = rows @ np.nan_to_num(estimates)
     error = np.sqrt(np.einsum("ij,ij->i", rows @ np.nan_to_num(covariance), rows).clip(0))
     estimate[rows[:, np.isnan(estimates)].any(axis=1)] = np.nan
     error[rows[:, np.isnan(covariance.diagonal())].any(axis=1)] = np.nan
-    margin = error * _critical_value(inference.t_df, level)
+    margin = error * _critical_value(inference.t_df)
     return Effect(estimate, estimate - margin, estimate + margin)
 
 
@@ -120,7 +107,7 @@ def _estimates(model: Model, contrasts: Contrasts) -> np.ndarray:
 
 
 def _fits_exactly(model: Model) -> bool:
-    """Whether the residuals are rounding, against which a test would find terms that are rounding too."""
+    """Whether the residuals are only rounding error. A test against them would call noise significant."""
     assert model.inference is not None
     if model.inference.dispersion is None or model.spread is None:
         return False
@@ -128,10 +115,10 @@ def _fits_exactly(model: Model) -> bool:
     return bool(model.inference.dispersion**0.5 < ROUNDING * largest)
 
 
-def _critical_value(t_df: float | None, level: float) -> float:
+def _critical_value(t_df: float | None) -> float:
     from scipy.special import ndtri, stdtrit
 
-    return float(ndtri((1 + level) / 2) if t_df is None else stdtrit(t_df, (1 + level) / 2))
+    return float(ndtri((1 + LEVEL) / 2) if t_df is None else stdtrit(t_df, (1 + LEVEL) / 2))
 
 
 def _p_values(statistic: np.ndarray, t_df: float | None) -> np.ndarray:

@@ -47,11 +47,7 @@ def prose(paragraph: str) -> str:
 def code(lesson: ModuleType) -> str:
     """A script that repeats the lesson: the very lines that ran."""
     body = textwrap.dedent(inspect.getsource(lesson.experiment).split("\n", 1)[1])
-    body = (
-        re.sub(r"  # (fmt|type):.*", "", body)
-        .replace("\nreturn runs\n", "\n")
-        .replace("\nreturn ", "\nruns = ")
-    )
+    body = re.sub(r"  # (fmt|type):.*", "", body).replace("\nreturn ", "\nruns = ")
     if hasattr(lesson, "rows"):  # the lesson's data, which its scenes share
         body = re.sub(r" -> .*:", ":", inspect.getsource(lesson.rows), count=1) + f"\n{body}"
     imports = "from functools import partial\n\n" * ("partial(" in body)

@@ -14,12 +14,12 @@ ANGLES = np.arange(-180, 181)
 
 
 def experiment() -> dict[str, tw.Run]:
-    runs = {}
-    for label, rate in {"short step": 0.04, "longer step": 0.2, "too long": 0.45}.items():
-        runs[label] = tw.minimize(
-            "x^2 + 3*y^2", {"x": -2, "y": 1}, method="gd", learning_rate=rate, max_iter=1, tol=0
-        )
-    return runs
+    step = partial(tw.minimize, "x^2 + 3*y^2", {"x": -2, "y": 1}, method="gd", max_iter=1, tol=0)
+    return {
+        "short step": step(learning_rate=0.04),
+        "longer step": step(learning_rate=0.2),
+        "too long": step(learning_rate=0.45),
+    }
 
 
 def change(run: tw.Run, angles: Any = 0, shares: Any = 1) -> tuple[np.ndarray, np.ndarray]:
