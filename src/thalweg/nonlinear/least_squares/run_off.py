@@ -57,13 +57,15 @@ def runaway_parameter(oracle: LeastSquaresOracle, x: np.ndarray, tol: float) -> 
 
     if (outer_rise := profile(x, OUTWARDS)[1]) < -uncertainty:
         return index
-    for _ in range(math.ceil(math.log(growths[index], 1 / INWARDS))):
+    least_rise = math.inf  # of those that are beyond doubt. A refit that falls short overstates its own
+    for _ in range(1 + math.ceil(math.log(growths[index], 1 / INWARDS))):
         x, rise = profile(x, INWARDS)
-        if rise < -uncertainty:
+        if rise < -uncertainty or rise > MIN_RISE_GROWTH * least_rise:
             return index
         if not rise <= uncertainty:
-            may_be_tail = outer_rise <= rounding and rise < MAX_FIRST_RISE * oracle.spread
-            return index if may_be_tail and profile(x, INWARDS)[1] > MIN_RISE_GROWTH * rise else None
+            if not (outer_rise <= rounding and rise < MAX_FIRST_RISE * oracle.spread):
+                return None
+            least_rise = min(least_rise, rise)
     return None
 
 
