@@ -137,3 +137,12 @@ def test_a_stream_goes_on_through_its_file(classes, tmp_path):
         model = tw.load(tmp_path / "model.json")
     assert model.alpha_ == pytest.approx(unbroken.alpha_)
     assert model.score(X, y) == pytest.approx(unbroken.score(X, y), abs=0.05)
+
+
+def test_a_chunk_without_weight_keeps_the_delta_of_a_fit(tmp_path):
+    X, y = dense_stream(300)
+    model = tw.Regressor("huber").fit(X, y)
+    delta, score = model._model.shape, model.score(X, y)
+    model.partial_fit(X[:1], y[:1], [0]).save(tmp_path / "model.json")
+    model = tw.load(tmp_path / "model.json").partial_fit(X[:9], y[:9])
+    assert model._model.shape == delta and model.score(X, y) > score - 0.01

@@ -72,9 +72,9 @@ class LinearProblem:
         return to_rule_vector(self._objective.scaling.theta(self._start))
 
     def in_user_units(self, thetas: np.ndarray) -> np.ndarray:
-        columns = self._sgd.as_matrix(thetas)
-        coefficients = self._objective.scaling.coefficients(columns.reshape(len(columns), -1))
-        return self._objective.to_run_vector(coefficients.reshape(columns.shape))
+        objective, size = self._objective, len(self._objective.scaling.factor)
+        coefficients = objective.scaling.coefficients(thetas.reshape(-1, size).T)  # these are only views
+        return objective.to_run_vector(coefficients.reshape(size, len(thetas), objective.outputs))
 
     def loss(self, theta: np.ndarray) -> float:
         if not theta.any():

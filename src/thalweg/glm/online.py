@@ -54,7 +54,7 @@ def partial_fit_linear(
         )
         chunk = prepare(blocks, options, classes, state, start, measure=not is_covered)
         if chunk is None:
-            return (state and state.fit) or _unfitted(blocks, options, classes, start), state
+            return (state and state.fit) or _unfitted(blocks, options, classes, start, state), state
         if passed := _plain_pass(chunk, blocks.width):
             run = _as_run(*passed, options.descent, began)
         else:  # the driver needs the chunk's own statistics
@@ -117,9 +117,13 @@ def _penalty(penalty: Penalty, coef: np.ndarray) -> float:
     return value + float(np.abs(coef).dot(l1[:-1]).sum()) if l1.size else value
 
 
+def _method(settings: Settings) -> str | Rule:
+    return "adagrad" if settings.rule is None else settings.method
+
+
 def _as_run(history: History, rate: float, settings: Settings, began: float) -> Run:
     before, after = history.loss.tolist()
-    method = "adagrad" if settings.rule is None else settings.method
+    method = _method(settings)
     return Run(
         x=history.x[-1],
         fun=after,
@@ -138,8 +142,7 @@ def _driven_pass(chunk: Chunk) -> Run:
     """The pass as `fit` would make it, with any settings."""
     state = chunk.state
     settings = state.options.descent
-    method = "adagrad" if settings.rule is None else settings.method
-    settings = replace(settings, method=method, max_iter=1, tol=0, random_state=state.shuffler)
+    settings = replace(settings, method=_method(settings), max_iter=1, tol=0, random_state=state.shuffler)
     options, state.optimizer = replace(state.options, descent=settings), state.optimizer.copy()
     problem = LinearProblem(
         chunk.objective, options, chunk.coefficients, state.weight / state.rows, chunk.distance
@@ -197,10 +200,13 @@ def _stored_columns(rows: Csr) -> tuple[np.ndarray, Csr]:
     )
 
 
-def _unfitted(blocks: InMemory, options: Options, classes: int, start: Start | None) -> LinearFit:
-    """The model before any row counts."""
+def _unfitted(
+    blocks: InMemory, options: Options, classes: int, start: Start | None, state: PassState | None
+) -> LinearFit:
+    """The model before any row of the stream counts."""
+    parameter, loss = (state.loss_parameter, state.recent_loss) if state else (0.0, 0.0)
     outputs = outputs_for(classes)
     coef, intercept = start or (np.zeros((outputs, blocks.width)), np.zeros(outputs))
     x = to_run_vector(as_matrix(coef, intercept), options.fit_intercept)
-    history = History(np.zeros(1, int), np.zeros(1), x[None])
-    return LinearFit(coef, intercept, 0.0, 0.0, Run(x, 0.0, 0, 0, NoWeightYet(), history, "none"))
+    history = History(np.zeros(1, int), np.array([loss]), x[None])
+    return LinearFit(coef, intercept, 0.0, parameter, Run(x, loss, 0, 0, NoWeightYet(), history, "none"))

@@ -74,7 +74,8 @@ class Sgd:
             is_detailed = self._objective.statistics.rows / epochs.batch * self.pass_work <= self._detail
             whole = small and (is_detailed or not self._sums_losses)
             pieces = self._whole_passes(optimizer, epochs) if whole else self._long_passes(optimizer, epochs)
-        return History(*map(np.concatenate, zip(*pieces, strict=True)))
+        first, *later = pieces
+        return History(*map(np.concatenate, zip(first, *later, strict=True))) if later else first
 
     def _whole_passes(self, optimizer: OptimizerState, epochs: Epochs) -> Iterator[History]:
         """Many passes in one call, with every update recorded for as long as that is cheap."""
@@ -113,13 +114,14 @@ class Sgd:
                 for first in range(0, len(order), count):
                     rows = order[first : first + count]
                     rates = epochs.rates(optimizer.t, -(-len(rows) // epochs.batch))
-                    loss_sum += stepper.steps(optimizer, rows, epochs.batch, rates)[1]
+                    path, losses = stepper.steps(optimizer, rows, epochs.batch, rates)
+                    loss_sum += losses
             theta = self.as_matrix(optimizer.theta)
             if self._sums_losses:
                 loss = loss_sum * self._mean_weight / objective.weight + float(objective.penalty.value(theta))
             else:
                 loss = float(objective.losses(theta[:, None])[0])
-            yield self._record(optimizer, loss)
+            yield History(np.array([optimizer.t]), np.array([loss]), path)
             if not np.isfinite(loss):
                 return
 

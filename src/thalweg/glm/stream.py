@@ -189,7 +189,7 @@ def prepare(
         objective = formulation.objective_of(blocks, seen, options, classes, alpha, scaling)
         objective = replace(objective, statistics=own, weight=own_weight)
         penalty = MeasuredPenalty(objective.user_penalty, alpha, rows)
-    if objective.loss_parameter == np.inf and state:
+    if objective.loss_parameter == np.inf and state and state.loss_parameter:
         objective = replace(objective, loss_parameter=state.loss_parameter)
     elif objective.loss_parameter == np.inf:
         objective = with_delta(objective, refit=False)[0]
@@ -212,8 +212,8 @@ def prepare(
     else:
         optimizer, clock = OptimizerState.at(rule, theta), np.zeros(blocks.width)
         learnt = _entries(state.statistics) if state else PRESUMED_ENTRIES * (start is not None)
-    if automatic and options.scale and isinstance(rule, AdaGrad) and loss < np.inf:
-        least = _least_squares(objective, seen, recent, distance * length**2, learnt)
+    if measure and automatic and options.scale and isinstance(rule, AdaGrad) and loss < np.inf:
+        least = _floor_of_squares(objective, seen, recent, distance * length**2, learnt)
         optimizer.squares = np.maximum(optimizer.squares.reshape(-1, len(least)), least).ravel()
     shuffler = state.shuffler if state else np.random.default_rng(settings.random_state)
     known = rows, weight, seen, scaling, scaled_rows, penalty, objective.loss_parameter
@@ -227,7 +227,7 @@ def mean_loss(objective: LinearObjective, coefficients: np.ndarray) -> float:
     return objective.blocks.total(passes.losses, objective.code, weights, NOTHING).item() / objective.weight
 
 
-def _least_squares(
+def _floor_of_squares(
     objective: LinearObjective, seen: Statistics, loss: float, reach: float, learnt: np.ndarray | int
 ) -> np.ndarray:
     """A floor under AdaGrad's s. From 0, its first steps overshoot on long rows, and undo what was learnt.
@@ -236,8 +236,9 @@ def _least_squares(
     the entries that a column has `learnt` from before the rule began adds a typical squared slope, 2·ℓ″·loss.
     """
     curvature = replace(objective, statistics=seen).typical_curvature(loss)
-    moves = np.append(objective.statistics.filled > 0, True)
-    return moves * (reach * curvature) ** 2 + 2 * curvature * loss * learnt
+    floor = np.concatenate([objective.statistics.filled > 0, [True]]) * (reach * curvature) ** 2
+    floor += 2 * curvature * loss * learnt
+    return floor
 
 
 def _entries(statistics: Statistics) -> np.ndarray:
