@@ -432,3 +432,14 @@ def test_a_wide_sparse_stream_keeps_no_rows_and_its_pictures_allow_for_that(tmp_
             plot(model)
     tw.report(model, tmp_path / "page.html")
     assert "There is no map" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_a_confusion_matrix_counts_a_weight_as_copies():
+    rng = np.random.default_rng(0)
+    X, weight = rng.normal(size=(90, 4)), rng.integers(0, 4, 90)
+    y = (X[:, :3] + rng.normal(size=(90, 3))).argmax(axis=1)
+    weighted = tw.plot.fit(tw.Classifier().fit(X, y, sample_weight=weight))
+    copied = tw.plot.fit(tw.Classifier().fit(X.repeat(weight, axis=0), y.repeat(weight)))
+    counts = [[int(text.get_text()) for text in ax.texts] for ax in (weighted, copied)]
+    assert counts[0] == counts[1] and sum(counts[0]) == weight.sum()
+    np.testing.assert_allclose(weighted.images[0].get_array(), copied.images[0].get_array())

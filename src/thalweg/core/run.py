@@ -85,6 +85,7 @@ class Observations(NamedTuple):
     fitted: np.ndarray
     classes: Sequence[Any] | None = None
     """A classifier's. `target` and `fitted` are positions in this list; `predict` scores each class."""
+    weight: np.ndarray | None = None
 
 
 class Landscape(Protocol):

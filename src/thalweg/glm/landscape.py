@@ -84,7 +84,7 @@ class LinearLandscape:
         fitted = self._predictions(x, rows.rows, rows.offset)
         fitted = fitted.argmax(axis=1) if self._objective.family.classifies else fitted
         return Observations(
-            inputs, names[: inputs.shape[1]], rows.target, self.target_name, fitted, self.classes
+            inputs, names[: inputs.shape[1]], rows.target, self.target_name, fitted, self.classes, rows.weight
         )
 
     def predict(self, x: np.ndarray, inputs: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ def diagnostic_pictures(model: Model, predicted: Block) -> list[Picture]:
     labels, chosen = spelled_classes(model.classes), model.chosen(z)
     if len(labels) > 2:
         seen = Observations(
-            z[:, :0], [], target, name, chosen, [shortened(each, LABEL_LENGTH) for each in labels]
+            z[:, :0], [], target, name, chosen, [shortened(each, LABEL_LENGTH) for each in labels], weight
         )
         pictures = [Picture("Which classes it confuses", partial(_confusion, seen))]
         watched, event = chosen, "accuracy"

@@ -166,19 +166,20 @@ def confusion(ax: Axes, runs: dict[str, Run], seen: Observations) -> Sequence[st
     """Draw how often each class is taken for each. Returns the axes' labels, and then any notes."""
     classes = list(seen.classes or ())
     actual, predicted = seen.target.astype(int), seen.fitted.astype(int)
-    sizes = np.bincount(actual, minlength=len(classes))
+    weight = np.ones(len(actual)) if seen.weight is None else seen.weight
+    sizes = np.bincount(actual, weight, len(classes))
     common = np.sort(np.argsort(-sizes, kind="stable")[:MOST_CLASSES])
     counts = np.array(
-        [np.bincount(predicted[actual == each], minlength=len(classes))[common] for each in common]
+        [np.bincount(predicted, weight * (actual == each), len(classes))[common] for each in common]
     ).T
-    shares = counts / np.maximum(sizes[common], 1)
+    shares = counts / np.where(sizes[common] > 0, sizes[common], 1)
     picture = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, origin="lower", aspect="auto")
     ax.figure.colorbar(picture, ax=ax, label="share of the actual class", aspect=30, pad=0.02)
     for row, column in np.argwhere(counts) if len(common) <= MOST_COUNTED else ():
         shade = "white" if shares[row, column] > 0.6 else INK
-        ax.text(
-            column, row, f"{counts[row, column]:,}", ha="center", va="center", color=shade, fontsize="small"
-        )
+        count = counts[row, column]
+        label = f"{count:,.0f}" if count >= 100 else f"{count:.3g}"  # weights needn't be whole
+        ax.text(column, row, label, ha="center", va="center", color=shade, fontsize="small")
     names = [classes[each] for each in common]
     length = sum(min(len(str(name)), LONGEST_TICK) for name in names)
     name_ticks(ax.xaxis, names, rotation=90 if length > MOST_UPRIGHT else 0)
