@@ -22,7 +22,7 @@ class Coded(NamedTuple):
     numbers: np.ndarray
     """float64, rows by numeric columns, in C order."""
     codes: np.ndarray
-    """int32, rows by categories, in C order: a column from `numbers.shape[1]` up, or -1 for none."""
+    """Of `code_type`, rows by categories, in C order: a column from `numbers.shape[1]` up, or -1 for none."""
     width: int
 
 
@@ -60,6 +60,11 @@ def as_rows(matrix: Any) -> Rows:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return Csr(matrix.data, matrix.indices, matrix.indptr, matrix.shape[1])
+
+
+def code_type(width: int) -> type:
+    """The type of the codes in so many columns. Short ones take less to store, and to read in each pass."""
+    return np.int16 if width <= np.iinfo(np.int16).max else np.int32
 
 
 def shape(rows: Rows) -> tuple[int, int]:

@@ -202,6 +202,24 @@ def _add_four(rows: Any, four: Any, k: Any, count: Any, factors: Any, totals: An
     store(totals, k, count, sums)
 
 
+@inner
+def _add_effects(codes: Any, i: Any, weights: Any, total: float) -> float:
+    """`total` plus the weights of row i's levels."""
+    for k in range(uint64(codes.shape[1])):
+        code = hide_from_vectoriser(np.int64(codes[i, k]))
+        if code >= 0:
+            total += weights[uint64(code)]
+    return total
+
+
+@inner
+def _add_to_levels(codes: Any, i: Any, amount: float, totals: Any) -> None:
+    for k in range(uint64(codes.shape[1])):
+        code = hide_from_vectoriser(np.int64(codes[i, k]))
+        if code >= 0:
+            totals[uint64(code)] += amount
+
+
 class _Layout:
     """The row operations that layouts share. Its functions are compiled, so none takes `self`."""
 
@@ -322,19 +340,22 @@ class _Coded(_Layout):
 
     # Going through `entry` would keep the loop over the numbers from being vectorised.
     def dot(rows: Any, i: Any, weights: Any, shift: Any) -> Any:
-        total = dot(rows.numbers, i, weights, shift)
-        for k in range(uint64(rows.codes.shape[1])):
-            code = hide_from_vectoriser(rows.codes[i, k])
-            if code >= 0:
-                total += weights[uint64(code)]
-        return total
+        return _add_effects(rows.codes, i, weights, dot(rows.numbers, i, weights, shift))
 
     def add_row(rows: Any, i: Any, amount: Any, totals: Any, shift: Any) -> None:
         add_row(rows.numbers, i, amount, totals, shift)
-        for k in range(uint64(rows.codes.shape[1])):
-            code = hide_from_vectoriser(rows.codes[i, k])
-            if code >= 0:
-                totals[uint64(code)] += amount
+        _add_to_levels(rows.codes, i, amount, totals)
+
+    def dot_rows(rows: Any, start: Any, weight: Any, weights: Any, shift: Any, products: Any) -> None:
+        dot_rows(rows.numbers, start, weight, weights, shift, products)
+        for n in range(uint64(products.size)):
+            products[n] = _add_effects(rows.codes, start + n, weights, products[n])
+
+    def add_rows(rows: Any, start: Any, amounts: Any, totals: Any, shift: Any) -> None:
+        add_rows(rows.numbers, start, amounts, totals, shift)
+        for n in range(uint64(amounts.size)):
+            _add_to_levels(rows.codes, start + n, amounts[n], totals)
+            fetch(rows, start + uint64(amounts.size) + n, 0)  # the next run, while memory stands idle
 
     def fetch(rows: Any, i: Any, skipped: Any) -> None:
         fetch(rows.numbers, i, skipped)

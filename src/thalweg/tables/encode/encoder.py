@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from thalweg.blocks.partitions import Partitions
-from thalweg.blocks.rows import Coded, Csr, Rows
+from thalweg.blocks.rows import Coded, Csr, Rows, code_type
 from thalweg.core.wording.predictions import Novelties
 from thalweg.core.wording.tables import ColumnNote, SavedColumnNote
 from thalweg.errors import InputError
@@ -126,7 +126,7 @@ class Encoder:
             return Csr(values, columns, starts, len(self.names))
         numbers, groups = self._columns(chunk, new, threads)
         matrix = np.empty((frame.height, len(numbers)))
-        codes = np.empty((frame.height, len(groups)), np.int32)
+        codes = np.empty((frame.height, len(groups)), code_type(self.width))
 
         def fill(run: slice) -> None:
             if numbers:

@@ -27,7 +27,7 @@ from thalweg.tables.encode.inference import (
     typed_reading,
 )
 from thalweg.tables.encode.response import Amounts, Refuse
-from thalweg.tables.encode.summaries import MAX_LEVELS, LevelCounts
+from thalweg.tables.encode.summaries import MAX_COMPARED_VALUES, MAX_LEVELS, LevelCounts
 from thalweg.tables.reading import Reading, type_of
 from thalweg.tables.terms.response import with_response
 
@@ -149,7 +149,7 @@ class Outcome:
             present = ~np.isnan(target)
         else:
             target, present = self._positions(chunk)
-        dropped[DropCause.NO_TARGET] += int((~present).sum())
+        dropped[DropCause.NO_TARGET] += len(present) - int(np.count_nonzero(present))
         chunk, target = chunk.where(present), target[present]
         if self.amount_columns:
             amounts, refuse = self.amounts(chunk), refusing(chunk, self.amount_columns)
@@ -201,8 +201,7 @@ class Outcome:
             values = self.reader.read(chunk)
             present = ~np.isnan(values)
         assert self.classes is not None
-        found = np.searchsorted(self.classes, values).clip(max=len(self.classes) - 1)
-        return np.where(self.classes[found] == values, found, -1.0), present
+        return _positions_among(self.classes, values), present
 
     def _unknown_labels(self, chunk: Chunk, unknown: np.ndarray) -> InputError:
         assert self.classes is not None
@@ -214,6 +213,17 @@ class Outcome:
             f"{listed(classes)}. Map each to its class: "
             + " ".join(shlex.join(["--label", *pair]) for pair in pairs)
         )
+
+
+def _positions_among(classes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Each value's position among the sorted `classes`, as a float, or -1."""
+    if len(classes) > MAX_COMPARED_VALUES:
+        found = np.searchsorted(classes, values).clip(max=len(classes) - 1)
+        return np.where(classes[found] == values, found, -1.0)
+    positions = np.full(len(values), -1, np.int8)
+    for position, label in enumerate(classes):
+        positions += (values == label) * np.int8(position + 1)
+    return positions.astype(float)
 
 
 def read_amounts(chunk: Chunk, columns: Mapping[str, str], reading_of: Callable[[str], Reading]) -> Amounts:

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from thalweg.blocks.rows import Coded, Csr, Rows
+from thalweg.blocks.rows import Coded, Csr, Rows, code_type
 from thalweg.glm.predictor import linear_predictor
 from thalweg.tables.encode.encoder import moved
 from thalweg.tables.sharing import over_tiles, shared
@@ -68,7 +68,8 @@ class Layout:
         from thalweg.kernels.storage import frozen
 
         height = inputs.chunk.frame.height
-        numbers, codes = np.zeros((height, self._numbers)), np.empty((height, len(self.coded)), np.int32)
+        numbers = np.zeros((height, self._numbers))
+        codes = np.empty((height, len(self.coded)), code_type(self.width))
         entries_of = self._reader(inputs, threads=threads)
 
         def fill(run: slice) -> None:
