@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from scipy.special import expit, logsumexp, softmax, xlogy
 
 from thalweg.blocks.memory import InMemory
-from thalweg.blocks.rows import Block, Coded, as_rows
+from thalweg.blocks.rows import Block, Coded, as_rows, code_type
 from thalweg.firstorder.settings import Settings
 from thalweg.glm.fit import fit_linear
 from thalweg.glm.options import Options
@@ -23,7 +23,7 @@ def fit(X, y, weight=None, offset=None, threads=1, start=None, **settings):
 def coded(X, numbers):
     """X, whose columns after the first `numbers` are the levels of one category."""
     codes = np.where(X[:, numbers:].any(axis=1), numbers + X[:, numbers:].argmax(axis=1), -1)
-    return Coded(X[:, :numbers].copy(), codes[:, None].astype(np.int32), X.shape[1])
+    return Coded(X[:, :numbers].copy(), codes[:, None].astype(code_type(X.shape[1])), X.shape[1])
 
 
 STORAGES = {"dense": np.asarray, "csr": sp.csr_array, "fortran": np.asfortranarray}

@@ -5,6 +5,7 @@ from sklearn import metrics
 
 from thalweg.blocks.memory import InMemory
 from thalweg.blocks.rows import Block
+from thalweg.model.evaluation import score
 from thalweg.model.model import Model
 from thalweg.model.scores import EXACT_RANKS, Scores, score_block
 
@@ -105,3 +106,15 @@ def test_undefined_scores_are_none():
 def test_a_source_is_scored_with_its_offset():
     blocks = InMemory(Block(z[:, :1], amount, None, amount - z[:, 0] + 2))
     assert blocks.total(score_block, model("squared")).metrics()["rmse"] == pytest.approx(2)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_baseline_of_classes_scores_as_their_shares_do(classes):
+    target, fitted = np.arange(500) ** 2 // 7 % classes, model("logistic", classes=classes)
+    rows = Block(z[:, : fitted.outputs].copy(), target.astype(float), weight)
+    shares = np.bincount(target, weight) / weight.sum()
+    baseline = score(InMemory(rows), fitted).baseline
+    assert baseline["accuracy"] == pytest.approx(shares.max())
+    assert baseline["log_loss"] == pytest.approx(-shares @ np.log(shares))
+    if classes == 2:
+        assert (baseline["auc"], baseline["average_precision"]) == pytest.approx((0.5, shares[1]))

@@ -8,7 +8,7 @@ import numpy as np
 
 from thalweg.blocks.memory import split
 from thalweg.blocks.rows import Block, Coded, Csr, join, shape, stored
-from thalweg.blocks.scratch import Scratch, Spilled
+from thalweg.blocks.scratch import Scratch, Spilled, narrowed
 from thalweg.blocks.source import Blocks, Result
 from thalweg.blocks.threads import in_order
 
@@ -16,7 +16,6 @@ BYTES_PER_NUMBER = 8  # a float64, to which a block is widened when it is read
 MAX_BLOCK_BYTES = 32 << 20  # enough that mapping a block costs little beside reading it
 MEMORY_PER_THREAD = 16 << 20  # with less, a thread's blocks would be too small to be worth it
 BLOCKS_PER_THREAD = 8  # the memory has room for these: mapped, widened and read ahead
-PROBED_ROWS = 64  # the first rows usually show that a type is too small
 BESIDE_ROWS = len(Block._fields) - 1  # a block's arrays with a value for each row
 STRATA = 64  # a shuffled block has rows from this many parts of the file
 
@@ -95,7 +94,7 @@ class OnDisk(Blocks):
 
     def _write(self, block: Block) -> None:
         arrays = _arrays(block)
-        spilled = self._scratch.write([_narrowed(array) for array in arrays if array is not None])
+        spilled = self._scratch.write([narrowed(array) for array in arrays if array is not None])
         dtypes = [None if array is None else array.dtype for array in arrays]
         self._segments.append(_Segment(spilled, len(block.target), type(block.rows), dtypes))
 
@@ -128,15 +127,3 @@ def _arrays(block: Block) -> list[Any]:
 def _assembled(layout: Any, arrays: list[Any], width: int) -> Block:
     rows, beside = arrays[:-BESIDE_ROWS], arrays[-BESIDE_ROWS:]
     return Block(layout(*rows, width) if layout in (Csr, Coded) else rows[0], *beside)
-
-
-def _narrowed(array: np.ndarray) -> np.ndarray:
-    """The array in the smallest type that holds every value exactly."""
-    for dtype in map(np.dtype, (np.int8, np.int16, np.int32 if array.dtype.kind in "iu" else np.float32)):
-        if dtype.itemsize < array.itemsize:
-            with np.errstate(invalid="ignore", over="ignore"):
-                if np.array_equal(array[:PROBED_ROWS].astype(dtype), array[:PROBED_ROWS]):
-                    narrow = array.astype(dtype)
-                    if np.array_equal(narrow, array):
-                        return narrow
-    return array

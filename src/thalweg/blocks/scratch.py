@@ -13,6 +13,7 @@ import numpy as np
 from thalweg.errors import InputError
 
 ALIGNMENT = 64  # a cache line, so that vector loads of a mapped array are aligned
+PROBED_ROWS = 64  # the first rows usually show that a type is too small
 
 
 class Spilled(NamedTuple):
@@ -84,6 +85,18 @@ class Scratch:
     def release_through(self, spilled: Spilled) -> None:
         """Let later writes go over these arrays and all before them. None of them may be read again."""
         self._released = spilled.start + spilled.size
+
+
+def narrowed(array: np.ndarray) -> np.ndarray:
+    """The array in the smallest type that holds every value exactly."""
+    for dtype in map(np.dtype, (np.int8, np.int16, np.int32 if array.dtype.kind in "iu" else np.float32)):
+        if dtype.itemsize < array.itemsize:
+            with np.errstate(invalid="ignore", over="ignore"):
+                if np.array_equal(array[:PROBED_ROWS].astype(dtype), array[:PROBED_ROWS]):
+                    narrow = array.astype(dtype)
+                    if np.array_equal(narrow, array):
+                        return narrow
+    return array
 
 
 def default_folder() -> str:

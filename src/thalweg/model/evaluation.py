@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thalweg.blocks.rows import Block
+from thalweg.blocks.rows import Block, take
 from thalweg.blocks.source import Blocks, sample_of
 from thalweg.glm.predictor import linear_predictor
+from thalweg.glm.statistics import target_sums
 from thalweg.kernels.losses import LOSSES
 from thalweg.model.baseline import bare, best_intercept, without_columns
 from thalweg.model.model import Model
@@ -55,12 +56,21 @@ def score(blocks: Blocks, model: Model, plotted: int = 0, trained_on: bool = Fal
 def _score_block(
     block: Block, model: Model, baseline: Model, null: Model, share: float
 ) -> tuple[Scores, Scores, float, list[Block]]:
-    empty, null_loss = bare(block), 0.0
+    empty, null_loss = _bare_by_class(block, model), 0.0
     if not LOSSES[model.loss].quadratic:
         null_loss = total_loss(as_trials(empty) if model.shares else empty, null)
     sample = sample_of(block, share) if share else []
     predicted = [with_predictions(as_trials(each) if model.shares else each, model) for each in sample]
     return score_block(block, model), score_block(empty, baseline), null_loss, predicted
+
+
+def _bare_by_class(block: Block, model: Model) -> Block:
+    """The rows as the baseline sees them. Without offsets a class's rows are all alike, so one will do."""
+    empty, classes = bare(block), model.class_count
+    if not 0 < classes < len(block.target) or model.shares or block.offset is not None:
+        return empty
+    weight = target_sums(block.target, block.weight, classes)
+    return Block(take(empty.rows, slice(classes)), np.arange(float(classes)), weight)
 
 
 def with_predictions(block: Block, model: Model) -> Block:

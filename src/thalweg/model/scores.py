@@ -7,7 +7,7 @@ from operator import iadd
 
 import numpy as np
 
-from thalweg.blocks.rows import Block
+from thalweg.blocks.rows import Block, emptied, take
 from thalweg.glm.formulation import formula_name
 from thalweg.glm.parameters import as_matrix
 from thalweg.glm.predictor import linear_predictor
@@ -15,7 +15,7 @@ from thalweg.kernels.losses import LOSSES
 from thalweg.kernels.passes import losses
 from thalweg.kernels.storage import NOTHING
 from thalweg.kernels.terms import LossCode
-from thalweg.model.baseline import POWERS, log_sums
+from thalweg.model.baseline import POWERS, log_sums, without_columns
 from thalweg.model.model import Model
 from thalweg.model.weighting import as_trials
 
@@ -109,6 +109,9 @@ def _score_rows(block: Block, model: Model) -> Scores:
             scores.means |= {name: _mean(values, weight) for name, values in counted.items()}
             scores.ranks = tuple(_ranks(z[:, 0], weight, target == label) for label in (0, 1))
     if not LOSSES[model.loss].quadratic:
+        if model.outputs == 1:  # as an offset, z spares a second pass over the columns
+            block = Block(take(emptied(block.rows), slice(len(z))), target, weight, z[:, 0])
+            model = without_columns(model, np.zeros(1))
         scores.means[loss_score_name(model)] = total_loss(block, model) / scores.weight
     return scores
 

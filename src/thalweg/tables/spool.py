@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from thalweg.blocks.scratch import Scratch, Spilled
+from thalweg.blocks.scratch import Scratch, Spilled, narrowed
 from thalweg.blocks.threads import ahead
 from thalweg.tables import cells
 from thalweg.tables.chunk import Chunk, Chunks
@@ -23,26 +23,26 @@ PLAIN = (pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.UInt32, pl.UInt16)
 
 
 class _SpilledFrame(NamedTuple):
-    """A frame on disk. Plain numbers are as NumPy holds them, which spares copies; the rest is Arrow."""
+    """A frame on disk. Plain numbers are NumPy's arrays, in the narrowest exact type; the rest is Arrow."""
 
     spilled: Spilled
     names: list[str]
-    plain_names: list[str]
+    plain_types: dict[str, np.dtype]
 
     @classmethod
     def write(cls, frame: pl.DataFrame, scratch: Scratch) -> "_SpilledFrame":
         plain = {each.name: each.to_numpy() for each in frame if each.dtype in PLAIN and not each.has_nulls()}
         arrow = io.BytesIO()
         frame[[name for name in frame.columns if name not in plain]].write_ipc(arrow)
-        spilled = scratch.write([*plain.values(), np.frombuffer(arrow.getbuffer(), np.uint8)])
-        return cls(spilled, frame.columns, list(plain))
+        spilled = scratch.write([*map(narrowed, plain.values()), np.frombuffer(arrow.getbuffer(), np.uint8)])
+        return cls(spilled, frame.columns, {name: each.dtype for name, each in plain.items()})
 
     def read(self, scratch: Scratch, release: bool) -> pl.DataFrame:
         """The frame. To `release` its room on disk, it is copied rather than left mapped."""
         *plain, arrow = scratch.read(self.spilled)
         columns = {each.name: each for each in pl.read_ipc(arrow.tobytes())}
-        for name, mapped in zip(self.plain_names, plain, strict=True):
-            columns[name] = pl.Series(name, mapped.copy() if release else mapped)
+        for (name, dtype), mapped in zip(self.plain_types.items(), plain, strict=True):
+            columns[name] = pl.Series(name, mapped.astype(dtype, copy=release))
         if release:
             scratch.release_through(self.spilled)
         return pl.DataFrame([columns[name] for name in self.names])
