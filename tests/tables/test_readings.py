@@ -165,6 +165,8 @@ def test_python_takes_hints_and_applies_a_models_spellings_of_a_gap():
     assert tw.load("model").predict(pl.DataFrame({"x": [-200, 3]})) == pytest.approx([77, 3])
     with pytest.raises(tw.InputError, match="Did you mean 'decimal'"):
         tw.Regressor(reading={"decimals": ","}).fit(frame, AT[:4])
+    with pytest.raises(tw.InputError, match=r"reading\['first_year'\] must be a year of four digits"):
+        tw.Regressor(reading={"first_year": 19300}).fit(frame, AT[:4])
 
 
 def test_a_column_of_another_type_is_refused():

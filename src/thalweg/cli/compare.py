@@ -68,10 +68,8 @@ def run(args: Namespace) -> int:
     else:
         say(f"{outcome_text(runs)}\n\n{printable(winner_text(runs))}")
         for label, each in runs.items():
-            if not each.success and not ran_as_asked(each):
-                say(
-                    f"\n{printable(label)}: {printable(message_of(each))}"
-                )  # unbroken, for its remedy to be pasted
+            if not each.success and not ran_as_asked(each):  # on one line, so that its remedy can be pasted
+                say(f"\n{printable(label)}: {printable(message_of(each))}")
     return min(exit_status(each, args.tol) for each in runs.values())
 
 

@@ -9,8 +9,8 @@ from collections.abc import Container
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from thalweg.cli.minimize import read_start
-from thalweg.cli.options import READING, declare_options, given
+from thalweg.cli.minimize import read_start, read_table
+from thalweg.cli.options import READING, declare_options
 from thalweg.cli.output import note, say
 from thalweg.errors import InputError, require
 
@@ -85,12 +85,9 @@ def _menu(args: Namespace) -> "Menu":
     if args.lesson:
         lesson(args.lesson)
     if path := args.problem if args.target else args.data:
-        from thalweg.tables.numbers import read_numbers
-        from thalweg.tables.read.options import ReadOptions
-
         table = os.path.basename(path)
         needed = [args.target, *inputs] if args.target else parse(args.problem).places
-        menu.add_table(table, *_usable(read_numbers([path], ReadOptions(**given(args, READING))), needed))
+        menu.add_table(table, *_usable(read_table(args, [path]), needed))
     if args.target:
         menu.add_line(table, args.target, inputs)
     elif args.problem:

@@ -42,7 +42,9 @@ def run(args: Namespace) -> int:
             store = BlockStore(scratch, memory, thread_count(None))
             blocks, notes = rows_to_score(model, table, store, args.target, args.weight, args.label or ())
             scored = score(blocks, model)
-        notes += forgotten + [BaselineOfScoredRows(path)] * (model.baseline is None)
+        notes += forgotten
+        if model.baseline is None:
+            notes.append(BaselineOfScoredRows(path))
         about = {
             "model": path,
             "target": args.target or model.target,
@@ -71,10 +73,11 @@ def _say(results: list[dict[str, Any]]) -> None:
         for result, following in zip(alike, [*alike[1:], None], strict=True):
             own = score_table([("", result["baseline"], 6)])
             shared = following is not None and own == score_table([("", following["baseline"], 6)])
-            columns += [
-                (result["model"], result["metrics"], 6),
-                *[(NO_COLUMNS, result["baseline"], 6)] * (not shared),
-            ]
-        say("\n" * (at > 0) + printable(f"Scores of {target or 'the target'} on {alike[0]['rows']:,} rows"))
+            columns.append((result["model"], result["metrics"], 6))
+            if not shared:
+                columns.append((NO_COLUMNS, result["baseline"], 6))
+        if at:
+            say()
+        say(printable(f"Scores of {target or 'the target'} on {alike[0]['rows']:,} rows"))
         head, *rows = score_table(columns)
         say_table([head, *align_decimal_points(rows)], "<" + ">" * len(columns))

@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 
 GAP_REMARK = f"a gap counts as its column's mean, plus the coefficient COLUMN={GAP}"
 MOST_JSON_ROWS = 2000  # of a table without errors
-MOST_NAMED = 60  # columns of one kind; of more, only the first few are named
+MOST_NAMED, FIRST_NAMED = 60, 5  # columns of one kind; of more, only the first few are named
+MOST_CLASSES_NAMED = 12  # about a line
+MOST_ADVICE, ADVISED_NAMED = 8, 3  # lines of advice on columns, and the columns that each line names
 WIDTH = 66  # of a list of columns, so that with its heading it fits a terminal of 80
 KINDS = {
     "number": "numbers",
@@ -107,7 +109,10 @@ class FitSummary:
         notes = [note.words(as_option) for note in (*self.advice, *data.skipped, *data.notes)]
         notes += [f"in {name!r}: {note.advice}" for name, note in columns.items() if note.advice]
         notes += [note.words(as_option) for note in inference_notes(self.model)]
-        notes += [GAP_REMARK] * self._has_gaps() + [f"classes: {listed(self.labels, 12)}"] * bool(self.labels)
+        if self._has_gaps():
+            notes.append(GAP_REMARK)
+        if self.labels:
+            notes.append(f"classes: {listed(self.labels, MOST_CLASSES_NAMED)}")
         became = {name: str(note) for name, note in columns.items()}
         return Account(self.model, self.headline(), notes, became, self.evaluation, self._scores_remark())
 
@@ -121,7 +126,7 @@ class FitSummary:
     def say(self) -> None:
         say(f"{message_of(self.run)}\n\n{printable(self.headline())}")
         if self.labels:
-            say(f"  classes: {listed(self.labels, 12)}")
+            say(f"  classes: {listed(self.labels, MOST_CLASSES_NAMED)}")
         for note in self.data.notes:
             say(f"  {printable(str(note))}")
         self._say_columns()
@@ -142,9 +147,10 @@ class FitSummary:
         weight = f", weighted by {data.weight_column}" if data.weight_column else ""
         offset = f", with the offset {model.offset}" if model.offset else ""
         penalty = f" and alpha {model.alpha:.3g}" if model.alpha else ""
-        weight += ", with class weights" * bool(data.options.class_weight)
+        weight += ", with class weights" if data.options.class_weight else ""
         tested = f"; tested on {data.test.rows:,}" if data.test else ""
-        tested += f"; cross-validated over {len(self.evaluation.folds)} folds" * bool(self.evaluation.folds)
+        if folds := self.evaluation.folds:
+            tested += f"; cross-validated over {len(folds)} folds"
         streamed = "; streamed, not held in memory" if data.blocks.costly else ""
         return (
             f"Fitted {model.target}{exposure} with the {model.loss} loss{penalty}, "
@@ -160,19 +166,19 @@ class FitSummary:
             kinds[note.kind].append(f"{shortened(name)} ({details})" if details else shortened(name))
             if note.advice is not None:
                 advised.setdefault(str(note.advice), []).append(name)
-        say("\nColumns" + " (by position: the file has no header)" * (not self.model.reading["header"]))
+        say("\nColumns" + ("" if self.model.reading["header"] else " (by position: the file has no header)"))
         lines = {KINDS[kind]: _wrapped(names) for kind, names in kinds.items()}
         say_table([["" if at else kind, line] for kind in lines for at, line in enumerate(lines[kind])])
         if self._has_gaps():
             say(f"  {GAP_REMARK}")
-        for text, names in list(advised.items())[:8]:
-            say(printable(f"  in {listed(names, 3)}: {text}"))
+        for text, names in list(advised.items())[:MOST_ADVICE]:
+            say(printable(f"  in {listed(names, ADVISED_NAMED)}: {text}"))
 
 
 def _wrapped(items: list[str]) -> list[str]:
     """Lines of a list, of which no item is broken."""
     if len(items) > MOST_NAMED:
-        items = [*items[:5], f"and {len(items) - 5:,} more, which --json lists"]
+        items = [*items[:FIRST_NAMED], f"and {len(items) - FIRST_NAMED:,} more, which --json lists"]
     lines: list[str] = []
     for item in items:
         if lines and len(lines[-1]) + len(item) + 2 < WIDTH:

@@ -14,6 +14,11 @@ def is_frame(value: Any) -> bool:
     return is_instance(value, "pandas", "DataFrame") or is_instance(value, "polars", "DataFrame")
 
 
+def is_dask(value: Any) -> bool:
+    """Whether it is a Dask array, frame or series."""
+    return hasattr(type(value), "__dask_graph__")
+
+
 def is_sparse(value: Any) -> bool:
     """Whether it is a SciPy sparse matrix or array, without importing SciPy."""
     return hasattr(type(value), "tocsr")

@@ -16,6 +16,8 @@ _MORE_TRUTHS = TRUTHS | {"yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0, "1": 1.0, "0
 STORED = "\x1f"
 """Before a number's exact digits, in a column of text: the cell was stored as that number, not written."""
 PROBED_CELLS = 10_000  # show whether a column repeats itself. With fewer rows, it would not matter
+MAX_DISTINCT_PROBED = 9000  # with more different values among them, a dictionary would save nothing
+FEW_CELLS = 64  # too few for their repeats to matter
 PADDED = "0[0-9]+"  # with these ten digits, and not all of Unicode's, a search can skip ahead to 00, 01, ...
 _NULL = pl.Series([None], dtype=pl.String)
 _NO_NUMBER = pl.Series([None], dtype=pl.Float64)
@@ -28,7 +30,7 @@ def is_text(cells: pl.Series) -> bool:
 
 def distinct(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
     """A column's different values as text, then a null; and for each cell, the position of its value."""
-    if len(cells) <= 64:  # too few for their repeats to matter
+    if len(cells) <= FEW_CELLS:
         return pl.concat([spelled(cells), _NULL]), np.arange(len(cells))
     if not isinstance(cells.dtype, pl.Categorical | pl.Enum) and not _are_small_counts(cells):
         cells = spelled(cells).cast(pl.Categorical(pl.Categories.random()))
@@ -56,7 +58,7 @@ def with_coded_text(frame: pl.DataFrame) -> pl.DataFrame:
     if frame.height <= PROBED_CELLS:
         return frame
     text = [column for column in frame if column.dtype == pl.String]
-    repeating = [column.name for column in text if column.head(PROBED_CELLS).n_unique() < 0.9 * PROBED_CELLS]
+    repeating = [column.name for column in text if column.head(PROBED_CELLS).n_unique() < MAX_DISTINCT_PROBED]
     coded = [pl.selectors.by_name(name).cast(pl.Categorical(pl.Categories.random())) for name in repeating]
     return frame.with_columns(coded) if coded else frame
 

@@ -39,15 +39,14 @@ class Chunk(NamedTuple):
             row = self.frame[ROW][position] if ROW in self.frame else position
             value = as_written(self.frame[column])[position]
             place = f"{self.origin}, row {row}" if self.origin else f"row {row}"
-            cell = (
-                "a gap"
-                if value is None
-                else repr(value[:MAX_NAME_LENGTH])
-                if isinstance(value, str)
-                else str(value)
-            )
             remedy = f". Correct it, or {option}" if option and self.origin else ""
-            raise InputError(f"{place}, column {column!r}: {cell} {complaint}{remedy}")
+            raise InputError(f"{place}, column {column!r}: {_quoted(value)} {complaint}{remedy}")
+
+
+def _quoted(cell: object) -> str:
+    if cell is None:
+        return "a gap"
+    return repr(cell[:MAX_NAME_LENGTH]) if isinstance(cell, str) else str(cell)
 
 
 Chunks = Iterable[Chunk]

@@ -8,6 +8,7 @@ import polars as pl
 from thalweg.tables import cells
 
 ORDERS = ("dmy", "mdy", "ymd")
+SECONDS_PER_DAY, DAYS_PER_YEAR = 86_400, 365.2425
 ANY_FIRST_YEAR = 1950  # serves where only the shape of a date matters
 MIN_CENTURY_GAP = 10  # years; closer ones, such as 68 and 69, are never put a century apart
 PAST_PER_FUTURE = 4  # a table reaches this much farther back than ahead, as in Java's 80 and 20 years
@@ -129,7 +130,7 @@ def _end_months(days: np.ndarray) -> bool:
 
 def century_around(first_day: float, last_day: float) -> int | None:
     """The first of the hundred years that have these days in their middle, if they fit."""
-    first, last = (1970 + int(day // 365.2425) for day in (first_day, last_day))
+    first, last = (1970 + int(day // DAYS_PER_YEAR) for day in (first_day, last_day))
     return _around(first, last) if last - first < 100 else None
 
 
@@ -187,7 +188,7 @@ def _days(order: str, first_year: int | None, named_months: bool) -> pl.Expr:
     day = pl.when(year_first).then(c.fill_null("1")).when(month_first).then(b).otherwise(a)
     days = pl.concat_str(year, month, day, separator="-").str.to_date("%Y-%m-%d", strict=False)
     return pl.when(year_first | named | (order != "ymd")).then(
-        days.cast(pl.Int32) + pl.col("seconds") / 86400
+        days.cast(pl.Int32) + pl.col("seconds") / SECONDS_PER_DAY
     )
 
 
@@ -206,12 +207,12 @@ def _seconds() -> pl.Expr:
 
 def days_of(moments: pl.Series) -> pl.Series:
     """A column of dates or datetimes as days."""
-    return moments.dt.epoch("us") / 1e6 / 86400
+    return moments.dt.epoch("us") / 1e6 / SECONDS_PER_DAY
 
 
 def in_cycle(days: np.ndarray, cycle: str) -> np.ndarray:
     """Each day's position in `CYCLES[cycle]`."""
-    hours = np.rint(days * 86400).astype(np.int64) // 3600
+    hours = np.rint(days * SECONDS_PER_DAY).astype(np.int64) // 3600
     if cycle == "month":
         return hours.astype("datetime64[h]").astype("datetime64[M]").astype(np.int64) % 12
     return hours % 24 if cycle == "hour" else (hours // 24 + 3) % 7  # 1970 began on a Thursday

@@ -1,6 +1,6 @@
 """What the user can say to settle a cell that has two meanings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -30,11 +30,7 @@ class Hints:
     """More spellings of a gap, each for every column or, as `column=value`, for one."""
 
     def __post_init__(self) -> None:
-        for name, choices in CHOICES.items():
-            given = getattr(self, name)
-            require(given in (None, *choices), _flag(name), " or ".join(map(repr, choices)), given)
-        year = self.first_year
-        require(year is None or is_count(year, 1000), "--first-year", "a year of four digits", year)
+        _check(vars(self), _flag)
 
     @classmethod
     def of(cls, reading: Mapping[str, Any] | None) -> "Hints":
@@ -45,8 +41,19 @@ class Hints:
         given, names = dict(reading), [field.name for field in fields(cls)]
         for name in given.keys() - set(names):
             raise unknown("key of reading", name, names)
+        _check(given, lambda name: f"reading[{name!r}]")
         na = given.pop("na", ())
         return cls(**given, na=tuple(map(str, na if isinstance(na, list | tuple | set) else [na])))
+
+
+def _check(hints: Mapping[str, Any], spell: Callable[[str], str]) -> None:
+    """Refuse a hint that has no meaning, under the name that `spell` gives it."""
+    for name, choices in CHOICES.items():
+        given = hints.get(name)
+        require(given in (None, *choices), spell(name), " or ".join(map(repr, choices)), given)
+    year = hints.get("first_year")
+    has_four_digits = year is None or (is_count(year, 1000) and year < 10_000)
+    require(has_four_digits, spell("first_year"), "a year of four digits", year)
 
 
 def how_to_say(name: str, in_python: bool) -> str:

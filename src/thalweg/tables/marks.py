@@ -13,6 +13,8 @@ SCALES |= dict.fromkeys(["k", "tsd", "thousand"], 1e3)
 SCALES |= dict.fromkeys(["m", "mn", "mio", "mln", "million"], 1e6)
 SCALES |= dict.fromkeys(["b", "bn", "mrd", "billion"], 1e9)
 """Units that may be factors, in lower case. A number that lacks one could be on either scale."""
+MIN_UNIT_SHARE = 0.5  # of a column's numbers must have its unit
+MIN_TOUCHING_SHARE = 0.9  # the same for letters that touch a number, which are more often a code's, as in 4th
 
 _BEFORE, _AFTER = rf"^(?:[-+−(\s]|{CURRENCY})*", r"(?:[-)%‰\p{Sc}\s]*|\s?[\pL°][^\s.,]*\.?\s*)$"
 _TWO_MEANINGS = (
@@ -142,6 +144,5 @@ def unit_of(text: pl.Series) -> str:
     if units.is_empty():
         return ""
     commonest = units.mode().sort()[0]
-    # Letters that touch a number are more often a code's, as in 4th, unless nearly all have the same.
-    enough = 0.9 if (parts[:, -1] == commonest).any() else 0.5
+    enough = MIN_TOUCHING_SHARE if (parts[:, -1] == commonest).any() else MIN_UNIT_SHARE
     return commonest if (units == commonest).sum() > enough * len(text) and commonest != "th" else ""

@@ -8,8 +8,10 @@ from thalweg.tables.cells import is_text
 
 def as_csv(frame: pl.DataFrame, header: bool = True) -> str:
     frame = pl.DataFrame(list(map(_writable, frame)))
-    names = _inert(pl.Series(frame.columns)).to_frame().transpose().write_csv(include_header=False)
-    return names * header + frame.write_csv(include_header=False)
+    rows = frame.write_csv(include_header=False)
+    if not header:
+        return rows
+    return _inert(pl.Series(frame.columns)).to_frame().transpose().write_csv(include_header=False) + rows
 
 
 def _writable(column: pl.Series) -> pl.Series:

@@ -113,10 +113,8 @@ class Arguments(NamedTuple):
 
     def _inputs(self, X: Any) -> Any:
         inputs = X.clone() if self.named else X
-        for name in self.reserved:
-            inputs.drop_in_place(
-                name
-            )  # unlike `drop`, it runs no query, which is slow and hangs after a fork
+        for name in self.reserved:  # `drop` would run a query, which is slow and hangs after a fork
+            inputs.drop_in_place(name)
         return inputs
 
     def _target(self, X: Any, reading: Mapping[str, Any]) -> tuple[Any, np.ndarray]:

@@ -10,6 +10,7 @@ from thalweg.blocks.partitions import LocalPartitions, Located, Partitions, Remo
 from thalweg.core import forks
 from thalweg.core.checks import as_array, is_instance
 from thalweg.ingest import arrays
+from thalweg.ingest.arrays import is_dask
 from thalweg.ingest.python import order
 from thalweg.ingest.python.arguments import KEYWORDS, Arguments
 
@@ -17,11 +18,6 @@ from thalweg.ingest.python.arguments import KEYWORDS, Arguments
 def is_lazy(value: Any) -> bool:
     """Whether it is a Dask collection or a Polars LazyFrame."""
     return is_dask(value) or is_instance(value, "polars", "LazyFrame")
-
-
-def is_dask(value: Any) -> bool:
-    """Whether it is a Dask array, frame or series."""
-    return hasattr(type(value), "__dask_graph__")
 
 
 def column_names(X: Any) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from thalweg.core.checks import is_instance
 from thalweg.errors import InputError
+from thalweg.ingest.arrays import is_dask
 
 # Polars shows a query's steps only as the text of `explain`, one to a line. A step that isn't listed here
 # counts as one that reorders, so a change in that text leads to a refusal and not to a wrong fit.
@@ -40,7 +41,7 @@ def out_of_step(keyword: str) -> InputError:
 
 def dask_shuffles(value: Any) -> set[str]:
     """The names of the steps that move a Dask collection's rows between partitions."""
-    if not hasattr(type(value), "__dask_graph__"):
+    if not is_dask(value):
         return set()
     names = {str(key[0] if isinstance(key, tuple) else key) for key in value.__dask_graph__()}
     return set(filter(DASK_SHUFFLE.search, names))

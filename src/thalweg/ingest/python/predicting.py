@@ -39,9 +39,8 @@ def predict_arguments(
     """
     forgotten = model.forgotten_offsets(offset, exposure) if model.unnamed_offsets else []
     plain = type(X) is np.ndarray and (offset is None or type(offset) is np.ndarray) and exposure is None
-    if (
-        plain and model.offset is None and model.exposure is None
-    ):  # the rest takes longer than a small product
+    # The general route takes longer than a small product.
+    if plain and model.offset is None and model.exposure is None:
         rows = encode_inputs(X, model)
         offset = None if offset is None else arrays.finite_column(offset, "offset", len(X))
         return output(model, predict_rows(model, rows, offset)), forgotten
@@ -50,7 +49,7 @@ def predict_arguments(
         result, new = _predict_partition(lazy.in_memory(arguments), model, output, thread_count(n_jobs))
         return result, forgotten + novelty_notes(new, len(result))
     no_rows = output(model, np.empty((0, len(model.coef))))  # has the result's type and width
-    if lazy.is_dask(X):
+    if arrays.is_dask(X):
         return _predict_lazily(arguments, model, output, no_rows), forgotten
     results = list(lazy.lazy_frame_partitions(arguments).map(_predict_partition, model, output))
     result = np.concatenate([no_rows, *(each for each, _ in results)])

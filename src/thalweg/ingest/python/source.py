@@ -106,9 +106,8 @@ def _refuse_several_columns(groups: Any, X: Any) -> None:
     """Other libraries cluster by several columns at once, which they take as a list of names."""
     if isinstance(groups, list | tuple) and groups:
         columns = X.collect_schema() if hasattr(type(X), "collect_schema") else getattr(X, "columns", ())
-        if all(isinstance(name, str) and name in columns for name in groups) and len({*groups}) == len(
-            groups
-        ):
+        are_names = all(isinstance(name, str) and name in columns for name in groups)
+        if are_names and len(set(groups)) == len(groups):
             raise InputError(
                 f"groups lists columns, but only one column is supported. Name it, as in groups={groups[0]!r}"
             )
@@ -160,12 +159,12 @@ class ArgumentSource(Source):
         self.options, self.threads = options, threads
         self.notes: list[Note] = []
         """What `describe` found out about the rows and the target."""
-        self._formula, self._response, prepare = None, None, None
+        self._formula, self._response = None, None
         if options.formula is not None:
-            from thalweg.ingest.python.formula import bind_formula, with_formula_columns
+            from thalweg.ingest.python.formula import bind_formula
 
             self._formula, arguments = bind_formula(options.formula, arguments)
-            self._response, prepare = self._formula.computed_response, with_formula_columns
+            self._response = self._formula.computed_response
         self._target, self._named, self._classes = arguments.target_name, arguments.named, classes
         if self._formula and self._formula.response:
             self._target = self._formula.response.name
@@ -184,9 +183,12 @@ class ArgumentSource(Source):
         classifies = LOSSES[options.loss].classifies
         is_lazy = lazy.is_lazy(arguments.X)
         given = lazy.partitions(arguments) if is_lazy else OnePartition(lazy.in_memory(arguments))
-        if prepare and self._formula:
-            given = given.map(prepare, self._formula.columns, self._response, self._reading)
-        self.checked: Partitions = given.map(Arguments.checked, classifies, self._reading, bool(prepare))
+        if self._formula is not None:
+            from thalweg.ingest.python.formula import with_formula_columns
+
+            given = given.map(with_formula_columns, self._formula.columns, self._response, self._reading)
+        keep_named = self._formula is not None
+        self.checked: Partitions = given.map(Arguments.checked, classifies, self._reading, keep_named)
         self.memory = default_memory() if is_lazy else None
 
     def describe(self) -> Description:

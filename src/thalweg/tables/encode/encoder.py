@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 TILE_ENTRIES = 1 << 16  # half a megabyte, so that a tile is transposed within the cache
 LARGE_TILE_ENTRIES = 1 << 18  # for a tile that takes more calls, as when it is checked or has codes
+MAX_REASONS = 10  # for leaving out a column, in an error that should fit on a few lines
 MIN_TILE_ROWS = 1024  # with fewer, the cost of slicing each column would dominate
 
 
@@ -57,7 +58,7 @@ class Encoder:
         features = [feature for feature, _ in choices.values() if feature is not None]
         notes = {name: note for name, (_, note) in choices.items() if note is not None}
         if not features:
-            reasons = "; ".join(f"{name!r} was {note}" for name, note in list(notes.items())[:10])
+            reasons = "; ".join(f"{name!r} was {note}" for name, note in list(notes.items())[:MAX_REASONS])
             raise InputError(f"there is no column to learn from. {reasons}".strip())
         return cls(features, notes)
 

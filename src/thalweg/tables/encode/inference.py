@@ -15,6 +15,9 @@ from thalweg.tables.reading import Reading, type_of_dtype
 MAX_CODES = 30  # up to this many different values, numbers may be codes among which a word belongs
 MIN_COUNTED = 5  # fewer codes may follow one another by chance
 MAX_TYPO_SHARE = 0.25  # more times than this among numbers are no typos, as with 59.70 and 1:02.40
+ROWS_PER_CODE = 50  # among a few codes, a word that fills one row in so many is one of them
+MIN_KEYS, VALUES_PER_KEY = 10, 10  # values like tickets or hashes are no typos once they are this common
+_KEY = r"^\pL.*\d|\d.*\pL.*\d.*\pL"
 _BAND = r"^[<>≤≥] ?\d|\d ?\+|more$"
 _MISTYPED = r"\d|^[OolI]$"
 
@@ -157,11 +160,11 @@ def _rest_are_typos(text: pl.Series, weight: np.ndarray, readable: pl.Series) ->
         return True
     if len(text) <= MAX_CODES:
         # Among a few codes, a band such as 3+ is one too. So is a common word, unless it is like 1O.
-        recurs = weight[~readable.to_numpy()] >= max(2 * min(1, weight.min()), weight.sum() / 50)
+        recurs = weight[~readable.to_numpy()] >= max(2 * min(1, weight.min()), weight.sum() / ROWS_PER_CODE)
         like_number = words.str.contains(r"^[-+.,\dOolI]+$") & ~words.str.contains(r"^\d+-\d+$")
         if (words.str.contains(_BAND).to_numpy() | (recurs & ~like_number.to_numpy())).all():
             return False
-    if words.str.contains(r"^\pL.*\d|\d.*\pL.*\d.*\pL").sum() >= max(10, len(text) / 10):  # tickets, hashes
+    if words.str.contains(_KEY).sum() >= max(MIN_KEYS, len(text) / VALUES_PER_KEY):
         return False
     if 2 * len(words) < len(text):
         return True

@@ -9,6 +9,9 @@ from thalweg.tables import cells
 
 FEW_VALUES = 20  # so few different values are never taken for identifiers
 SENTINEL_SAMPLE = 20_000  # the first rows, in which a value that fills 1% of the cells is sure to show
+MIN_SENTINELS, ROWS_PER_SENTINEL = 3, 100  # a rarer extreme is more likely an outlier
+MIN_SENTINEL_ROWS, MIN_OTHER_VALUES = 10, 4  # with fewer, the other values show no range to be outside of
+SENTENCE_LENGTH = 200  # characters of a value in which its words are counted
 SENTENCE_SAMPLE, SENTENCE_WORDS = 50, 3  # values to look at, and the words that most of them must have
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{2}|(?<!\S)[^\s\w]*[^\W\d_]+")  # scripts without spaces too
 _IDENTIFIER = re.compile(
@@ -36,7 +39,8 @@ def are_sentences(values: pl.Series) -> bool:
     if len(values) <= FEW_VALUES:
         return False
     sample = values[:SENTENCE_SAMPLE].to_list()
-    return 2 * sum(len(_WORD.findall(value[:200])) >= SENTENCE_WORDS for value in sample) > len(sample)
+    words = (len(_WORD.findall(value[:SENTENCE_LENGTH])) for value in sample)
+    return 2 * sum(count >= SENTENCE_WORDS for count in words) > len(sample)
 
 
 def is_identifier_name(name: str) -> bool:
@@ -71,13 +75,15 @@ def find_gap_sentinel(values: np.ndarray) -> float | None:
     """A value far outside the rest that fills many cells, as -200 or 9999 does where it means a gap."""
     values = values[:SENTINEL_SAMPLE]
     values = values[~np.isnan(values)]
-    if len(values) < 10:
+    if len(values) < MIN_SENTINEL_ROWS:
         return None
+    least = max(MIN_SENTINELS, len(values) / ROWS_PER_SENTINEL)
     for extreme in (values.min(), values.max()):
-        if extreme and max(3, len(values) / 100) <= np.count_nonzero(values == extreme) < len(values):
+        if extreme and least <= np.count_nonzero(values == extreme) < len(values):
             rest = values[values != extreme]
             low, high = rest.min(), rest.max()
             apart = max(low - extreme, extreme - high)
-            if len(np.unique(rest)) > 3 and (apart > high - low or (extreme < -1 and low >= 0)):
+            stands_out = apart > high - low or (extreme < -1 and low >= 0)
+            if stands_out and len(np.unique(rest)) >= MIN_OTHER_VALUES:
                 return float(extreme)
     return None

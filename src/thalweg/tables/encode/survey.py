@@ -80,9 +80,8 @@ class Survey:
         for column in columns:
             if column.name in every_level:
                 column.counts.limit = MAX_NAMED_LEVELS
-        threads = (
-            options.threads if isinstance(chunks, OnePartition) else 1
-        )  # a stream has threads of its own
+        # A stream has threads of its own.
+        threads = options.threads if isinstance(chunks, OnePartition) else 1
         table = chunks.fold(TableSummary.first_pass, TableSummary(columns, threads))
         if not evidence.shown:
             evidence = replace(evidence, shown=_marks_shown(table.columns))

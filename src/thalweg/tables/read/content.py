@@ -24,6 +24,7 @@ from thalweg.tables.read.records import MAX_LINE_CHARACTERS
 from thalweg.tables.read.workbook import Sheet
 
 SNIFFED_LINES = 200  # enough to pass any titles, and to see the separator in many rows
+SNIFFED_CHARACTERS, LEAST_SNIFFED_LINES = 1 << 18, 8  # of a very wide table, fewer lines say as much
 MAX_LINES_IN_CELL = 2000  # past it, an open quote is more likely a mistake than a long cell
 # zipfile raises the last for a kind of compression that it lacks.
 _UNREADABLE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
@@ -97,10 +98,10 @@ class Content:
             while (
                 (line := self._line(text))
                 and len(lines) <= skip + SNIFFED_LINES
-                and (size < 1 << 18 or len(lines) < skip + 8)
+                and (size < SNIFFED_CHARACTERS or len(lines) < skip + LEAST_SNIFFED_LINES)
             ):
                 lines.append(line.removesuffix("\n").removeprefix("\ufeff"))
-                size += len(line) * (len(lines) > skip)
+                size += len(line) if len(lines) > skip else 0
         if lines and lines[0].count("\0") > len(lines[0]) / 4:
             raise InputError(f"{self.origin} is not text, or needs an --encoding such as utf-16-le")
         return lines

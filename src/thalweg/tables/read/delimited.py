@@ -15,7 +15,6 @@ from typing import NamedTuple
 import polars as pl
 
 from thalweg.blocks.threads import ahead, in_order
-from thalweg.core.wording import Note
 from thalweg.core.wording import tables as notes
 from thalweg.errors import InputError
 from thalweg.tables import marks
@@ -23,14 +22,15 @@ from thalweg.tables.cells import GAPS_AMONG_NUMBERS, PADDED
 from thalweg.tables.chunk import KEPT, ROW
 from thalweg.tables.names import is_unnamed
 from thalweg.tables.read.footer import without_footer
-from thalweg.tables.read.options import Pieces, Request
+from thalweg.tables.read.options import Pieces, Request, note_once
 from thalweg.tables.read.quotes import StrayQuote, StrayQuotes, has_regular_quotes
-from thalweg.tables.read.records import RULE, SPACES
+from thalweg.tables.read.records import JUDGED_RULE_LENGTH, LONGEST_FIGURE, RULE, SPACES
 from thalweg.tables.read.sniff import Description
 
 PARSED_AT_ONCE = 2  # pieces, so that Polars has work while Python handles the one before
 SAMPLE_CHARACTERS = 1 << 17  # parsed first, to find the columns of numbers cheaply
 SAMPLE_CELLS = 1000  # of a column, in which what most columns show is sure to show
+PROBED_CHARACTERS = 32  # of the header. Among so many, rows of data usually lack one
 _PROOF = r"[.,](?:\d{0,2}|\d{4,})$|^[-+]?(?:0?|\d{4,})[.,]|[eE]"
 """In a plain number, what shows that its mark is no mark for thousands."""
 
@@ -97,9 +97,8 @@ class Delimited:
             return False
         # Without anchors, the search can skip ahead to a literal. The text's two ends are searched apart.
         edge = rf'[\x{ord(self.separator):02x}\n\t "]'
-        return bool(
-            pl.Series([text, f"\n{text[:100]}", f"{text[-100:]}\n"]).str.contains(edge + PADDED + edge).any()
-        )
+        searched = pl.Series([text, f"\n{text[:LONGEST_FIGURE]}", f"{text[-LONGEST_FIGURE:]}\n"])
+        return bool(searched.str.contains(edge + PADDED + edge).any())
 
     def _without_footer(self, text: str, request: Request) -> str:
         """The last piece, without the blank lines and notes that end it."""
@@ -108,27 +107,24 @@ class Delimited:
             text and text + "\n", self.separator, len(self.names), request.every_row
         )
         for line in footer:
-            self._note(notes.SkippedLineBelow(line[: notes.MAX_LINE_LENGTH]))
+            note_once(self.notes, notes.SkippedLineBelow(line[: notes.MAX_LINE_LENGTH]))
         return rows
 
     def _only_rows(self, text: str) -> tuple[str, StrayQuote | None]:
         """A piece without repeats of the header, and with one separator between cells. No line moves."""
         # A header repeats in files joined by `cat`. One missing character rules that out much sooner.
-        if self._repeat and all(map(text.__contains__, self._repeat[:32])) and self._repeat in text:
+        may_repeat = self._repeat and all(each in text for each in self._repeat[:PROBED_CHARACTERS])
+        if may_repeat and self._repeat in text:
             text, count = re.subn(f"(?m)^\ufeff?{re.escape(self._repeat)}$", "", text)
             if count:
-                self._note(notes.SkippedRepeatedHeaders())
+                note_once(self.notes, notes.SkippedRepeatedHeaders())
         if spaces := SPACES.get(self.separator):
             lines = pl.Series([text]).str.replace_all(r"(?m)^[ \t]+|[ \t]+$", "")
             text = lines.str.replace_all(spaces, self.separator)[0]
         text, stray = self._quotes.mended(text)
         if self._quotes.found_ditto:
-            self._note(notes.DittoMarks())
+            note_once(self.notes, notes.DittoMarks())
         return text, stray
-
-    def _note(self, note: Note) -> None:
-        if note not in self.notes:  # a file may be read twice
-            self.notes.append(note)
 
     def _numbered(
         self, regular: pl.DataFrame | None, text: str, row: int, request: Request
@@ -156,7 +152,7 @@ class Delimited:
         if quoted and not has_regular_quotes(text, self.separator):
             return None
         skipped = text.startswith("x")  # at the very start, Polars would take `x^` for a sign of compression
-        piece = b"\n" * skipped + text.encode()
+        piece = ("\n" + text if skipped else text).encode()
         # With decimal commas, Polars still takes the point of 1.234 for a decimal mark.
         points = self._mark == "," and (
             self.separator == "," or pl.Series([text]).str.contains(r"\d\.\d{3}[^0-9]")[0]
@@ -187,7 +183,7 @@ class Delimited:
         """Whether no row is short or empty. Such a row has nothing in the last column."""
         last = frame[self.names[-1]]
         if last.dtype == pl.String and not last.has_nulls() and str(last.min()) >= "!":
-            return True
+            return True  # every cell begins with a character above the space
         blank = last.str.strip_chars().fill_null("") == "" if last.dtype == pl.String else last.is_null()
         if len(self.names) == 1 or not blank.any():
             return True
@@ -231,10 +227,10 @@ class Delimited:
         full = len(cells) == len(self.names)
         if len(self.names) > 1 and not "".join(cells).strip():
             if full:
-                self._note(notes.EmptyRows(kept=empty_rows))
+                note_once(self.notes, notes.EmptyRows(kept=empty_rows))
             return full and empty_rows
-        if not full and (line.startswith("# ") or RULE.match(line[:1000])):
-            self._note(notes.SkippedComments())
+        if not full and (line.startswith("# ") or RULE.match(line[:JUDGED_RULE_LENGTH])):
+            note_once(self.notes, notes.SkippedComments())
             return False
         return True
 
@@ -246,7 +242,7 @@ class Delimited:
             line = ("  " if self.separator in SPACES else self.separator).join(cells)
             raise InputError(
                 f"{self._origin}, row {row}: {len(cells)} {'cells' if len(cells) > 1 else 'cell'} where the "
-                f"table has {width} columns, in {line[:60]!r}. Correct the row, or "
+                f"table has {width} columns, in {line[: notes.MAX_NAME_LENGTH]!r}. Correct the row, or "
                 "check --separator and --skip"
             )
         return (cells + [""] * width)[:width]

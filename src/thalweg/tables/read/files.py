@@ -16,7 +16,7 @@ from thalweg.tables.read.content import Content
 from thalweg.tables.read.delimited import Delimited
 from thalweg.tables.read.footer import Sums
 from thalweg.tables.read.libsvm import Libsvm
-from thalweg.tables.read.options import Reader, ReadOptions, Request
+from thalweg.tables.read.options import Reader, ReadOptions, Request, note_once
 from thalweg.tables.read.parquet import Parquet
 from thalweg.tables.read.sniff import sniff
 from thalweg.tables.read.workbook import Workbook
@@ -76,9 +76,9 @@ class Table:
                 return named[0 if name == "first" else -1]
             if name.isascii() and name.isdigit() and len(name) < 10 and 1 <= int(name) <= len(self.names):
                 return self.names[int(name) - 1]
-        hint = " (read without a header; add --header if its first row is one)"
+        hint = "" if self.headed else " (read without a header; add --header if its first row is one)"
         notes = "".join(f" ({note})" for note in self._files[0].reader.notes)
-        return names.find(name, self.origin + notes + hint * (not self.headed))
+        return names.find(name, self.origin + notes + hint)
 
     def find_listed(self, lists: Sequence[str]) -> dict[str, None]:
         """The columns in lists such as `a,b`, each once and in order. A name may itself have a comma."""
@@ -117,7 +117,8 @@ class File:
         asked = {own[name]: name for name in request.columns}
         asked |= {KEPT + own[name]: KEPT + name for name in request.keep}
         gaps = names.assign(self.options.na)
-        columns, text, keep = ([own[name] for name in part] for part in request[:3])
+        columns = [own[name] for name in request.columns]
+        text, keep = [own[name] for name in request.text], [own[name] for name in request.keep]
         doubted = self._doubted(request.readings)
         readings = {own[name]: reading for name, reading in request.readings.items()}
         # Only a reading without a unit takes a written number as it takes a stored one.
@@ -163,8 +164,7 @@ class File:
         summary, held = sums.summary_rows(last[[ROW, *request.columns, *labels]])
         if len(summary):
             note = SummaryRows(last[ROW][int(summary[-1])], request.every_row, len(summary) - 1, held)
-            if note not in self.reader.notes:  # a file may be read twice
-                self.reader.notes.append(note)
+            note_once(self.reader.notes, note)
             if not request.every_row:
                 last = last.filter(~last[ROW].is_in(last[ROW].gather(summary).implode()))
         if last.height:

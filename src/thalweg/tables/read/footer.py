@@ -9,11 +9,13 @@ import polars as pl
 
 from thalweg.tables import cells, marks
 from thalweg.tables.chunk import KEPT, ROW
-from thalweg.tables.read.records import RULE, is_empty_row, records_of
+from thalweg.tables.read.records import JUDGED_RULE_LENGTH, RULE, is_empty_row, records_of
 
 MAX_FOOTER_LINES = 20  # more lines than this that are no rows are a fault in the table
 MIN_SUMMANDS = 5  # without a label, a sum of fewer numbers could be there by chance
 ROUNDING = 1e-3  # relatively, by which a labelled total may differ from the sum of rounded numbers
+UNLABELLED_ROUNDING = 1e-6  # the same without a label, where only the sums show that a row is a total
+LONGEST_LABEL = 100  # characters of a cell that are searched for a label
 MAX_DECIMALS = 6  # numbers with more were not rounded for show
 _NOTE = re.compile(r"#|\*|```|\x1a|\(\d+ rows?\b|(sources?|notes?|quelle|fuente)\b", re.I)
 _TOTAL = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt|合计|总计):?\s*$"
@@ -21,7 +23,7 @@ _AVERAGE = (
     r"(?i)^\s*((overall |grand )?(means?|averages?|avg\.?|median)|mittelwert|durchschnitt|平均值?):?\s*$"
 )
 _SUMMARY = (
-    rf"{_TOTAL}|{_AVERAGE[4:]}|^\s*(.*\b(sub-?)?total|(sub-?)?total\b.*|zwischensumme|小计|"
+    rf"{_TOTAL}|{_AVERAGE.removeprefix('(?i)')}|^\s*(.*\b(sub-?)?total|(sub-?)?total\b.*|zwischensumme|小计|"
     r"m(in|ax)(imum)?|sd|std|count):?\s*$"
 )
 """The labels of rows that may stand beside a total without being part of its sums."""
@@ -46,7 +48,7 @@ def without_footer(text: str, separator: str, width: int, every_row: bool) -> tu
             break
         row = next((record.cells for record in records_of([line], separator)), [])
         words = [cell for cell in row if cell]
-        if words and not RULE.fullmatch(line[:1000]):
+        if words and not RULE.fullmatch(line[:JUDGED_RULE_LENGTH]):
             alone = len(row) != width if separator == " " else len(words) == 1
             sentence = len(row) == 1 and line.count(" ") > 1
             if (every_row and len(row) == width) or not (alone and (sentence or is_note(words[0]))):
@@ -81,7 +83,8 @@ class Sums:
         last = frame.height - 1
         if self._is_total(frame):
             return np.array([last]), "sums"
-        if any(isinstance(cell, str) and re.match(_SUMMARY, cell[:100]) for cell in frame.row(last)):
+        words = (cell[:LONGEST_LABEL] for cell in frame.row(last) if isinstance(cell, str))
+        if any(re.match(_SUMMARY, word) for word in words):
             labelled = _labelled(frame, _SUMMARY)
             at_end = np.logical_and.accumulate(labelled[::-1])[::-1]
             for left_out in (at_end, labelled):
@@ -121,7 +124,7 @@ class Sums:
             total = above.sum() + self._sums[column.name]
             if partial:
                 return labelled and bool(last >= total > above.max(initial=0))
-            allowed = (ROUNDING if labelled else 1e-6) * abs(last)
+            allowed = (ROUNDING if labelled else UNLABELLED_ROUNDING) * abs(last)
             if labelled and summands >= MIN_SUMMANDS and abs(last) > 2 * abs(above).max(initial=0):
                 allowed = max(allowed, _rounding_of_sum(above, summands))
             return bool(abs(last - total) <= allowed)
@@ -132,7 +135,7 @@ class Sums:
         A total may hold them too, as a pivot table's does. But it may be a company, so it needs two.
         """
         last = frame.row(-1, named=True)
-        words = {name: cell[:100] for name, cell in last.items() if isinstance(cell, str)}
+        words = {name: cell[:LONGEST_LABEL] for name, cell in last.items() if isinstance(cell, str)}
         labels = [cell for name, cell in words.items() if last[name] not in frame[name][:-1]]
         says_so = any(re.match(_AVERAGE, label) for label in labels)
         if not (says_so or any(re.match(_TOTAL, label) for label in labels)):

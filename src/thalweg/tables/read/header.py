@@ -7,9 +7,10 @@ from thalweg.errors import InputError
 from thalweg.tables.cells import GAPS_AMONG_NUMBERS
 from thalweg.tables.names import UNNAMED
 from thalweg.tables.read.options import ReadOptions
-from thalweg.tables.read.records import Record, is_figure
+from thalweg.tables.read.records import JUDGED_RECORDS, Record, is_figure
 
 MAX_TITLES = 40  # lines above the table that are searched for its header: about a page
+MAX_TITLES_OVER_TEXT = 10  # fewer where no column has figures, since any row of words looks like names
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _GAPS = frozenset(GAPS_AMONG_NUMBERS)
 
@@ -21,7 +22,7 @@ class FirstRecords:
         self.records, self.width = records, width
         self.rows = [record.cells for record in records]
         full = [cells for cells in self.rows if len(cells) == width]
-        late = full[len(full) // 2 :][-20:]
+        late = full[len(full) // 2 :][-JUDGED_RECORDS:]
         self.numeric = [
             column for column in range(width) if 2 * sum(is_figure(row[column]) for row in late) > len(late)
         ]
@@ -55,7 +56,7 @@ class FirstRecords:
 
     def _likeliest_start(self, placed: bool) -> tuple[int, bool]:
         """Where the table begins, and whether with names. Titles have fewer names than the header."""
-        reach = min(self.first_data, 1 if placed else MAX_TITLES if self.numeric else 10)
+        reach = min(self.first_data, 1 if placed else MAX_TITLES if self.numeric else MAX_TITLES_OVER_TEXT)
         above = [at for at in range(reach) if at not in self.data]
         at = max(above, key=lambda at: (self._names(at), self._nearness(at)), default=0)
         names = self._names(at) if above else 0

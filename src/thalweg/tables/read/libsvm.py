@@ -7,16 +7,18 @@ import polars as pl
 
 from thalweg.blocks.threads import ahead
 from thalweg.core.wording import Note
+from thalweg.core.wording.tables import MAX_NAME_LENGTH
 from thalweg.errors import InputError
 from thalweg.tables.chunk import KEPT, ROW
 from thalweg.tables.read.options import Pieces, Request
 
+JUDGED_LINES = 200  # at the start of a file, most of which must fit the format
 LABEL, FEATURES = "label", "features"
 _LINE = re.compile(r"\s*+(?:[-+]?[\d.][^\s:,;]*(?:\s+qid:\d+)?(?:\s|$))?(?:\s*\d+:[^\s:,;]+(?=\s|$))*+\s*")
 
 
 def is_libsvm(lines: list[str]) -> bool:
-    filled = [line for line in (line.partition("#")[0] for line in lines[:200]) if line.strip()]
+    filled = [line for line in (line.partition("#")[0] for line in lines[:JUDGED_LINES]) if line.strip()]
     matching = [line for line in filled if _LINE.fullmatch(line)]
     return (
         2 * len(matching) > len(filled) and matching[0] is filled[0] and any(":" in line for line in matching)
@@ -62,6 +64,7 @@ class Libsvm:
         if not sound.all():
             row, word = lines.select(ROW, "words").explode("words", empty_as_null=False).filter(~sound).row(0)
             raise InputError(
-                f"{self._origin}, row {row}: {word[:60]!r} is not index:value with a finite value"
+                f"{self._origin}, row {row}: {word[:MAX_NAME_LENGTH]!r} is not index:value "
+                "with a finite value"
             )
         return frame

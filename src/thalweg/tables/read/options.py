@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Pieces = Callable[[int], Iterator[str]]
 """Gives a file's text in whole lines, from the line at this position on."""
+MEMORY_PER_CHARACTER = 60  # bytes: a piece is held as text, bytes and columns, and several are on their way
+LEAST_PIECE = 1 << 12  # characters. With fewer, the calls for each piece would take all the time
 SEPARATOR_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "space": " "}
 
 
@@ -52,7 +54,7 @@ class ReadOptions(Hints):
 
     def within(self, memory: int) -> "ReadOptions":
         """With pieces so small that the several which are on their way at once fit in `memory`."""
-        return replace(self, piece=max(1 << 12, min(self.piece, memory // 60)))
+        return replace(self, piece=max(LEAST_PIECE, min(self.piece, memory // MEMORY_PER_CHARACTER)))
 
 
 class Request(NamedTuple):
@@ -67,6 +69,12 @@ class Request(NamedTuple):
     """Whether all that can be a row is one, as `,,,` or a total is. Only other lines are then skipped."""
     readings: Mapping[str, "Reading"] = {}
     """Those that a model has. A cell comes as a number only if its reading would give that number."""
+
+
+def note_once(notes: list[Note], note: Note) -> None:
+    """Add the note unless it is there already, as it is when a file is read twice."""
+    if note not in notes:
+        notes.append(note)
 
 
 class Reader(Protocol):

@@ -1,12 +1,14 @@
 """Quotes that enclose nothing. Taken for the start of a cell, one would swallow the rows below it."""
 
 import csv
+import string
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from thalweg.core.wording.tables import MAX_NAME_LENGTH
 from thalweg.errors import InputError
 from thalweg.tables.cells import GAPS_AMONG_NUMBERS
 from thalweg.tables.read.records import is_figure
@@ -44,9 +46,9 @@ class StrayQuote(NamedTuple):
     def refusal(self, origin: str, first_row: int) -> InputError:
         """The error, where the piece begins at this row of the file."""
         return InputError(
-            f"{origin}, row {first_row + self.rows_above}: a quote is opened in {self.line[:60]!r} that "
-            "would join the rows below into one cell. Remove it, or if they are one cell, save the "
-            "table as Parquet or as a workbook"
+            f"{origin}, row {first_row + self.rows_above}: a quote is opened in "
+            f"{self.line[:MAX_NAME_LENGTH]!r} that would join the rows below into one cell. Remove it, or if "
+            "they are one cell, save the table as Parquet or as a workbook"
         )
 
 
@@ -105,7 +107,7 @@ class StrayQuotes:
         alone = per_line(quotes[blank.take(characters[quotes - 1]) & blank.take(characters[quotes + 1])]) > 0
         filled = np.flatnonzero(np.diff(edges) > 1)
         below = filled.take(np.searchsorted(filled, unpaired, "right"), mode="clip")
-        digits = np.cumsum(per_line(np.flatnonzero(characters - ord("0") < 10)))
+        digits = np.cumsum(per_line(np.flatnonzero(_among(string.digits).take(characters))))
         enclosed_digits = np.diff(digits[unpaired], append=digits[-1])
         over_rows = (widths[below] >= self._width) & (enclosed_digits >= MIN_FIGURES)
         return unpaired.tolist(), full & (alone[unpaired] | over_rows)

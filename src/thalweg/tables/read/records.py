@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-MAX_LINE_CHARACTERS = 1 << 26  # characters; a file without line ends is refused before it fills the memory
+MAX_LINE_CHARACTERS = 1 << 26  # a file without line ends is refused before it fills the memory
+JUDGED_RECORDS = 20  # the last of the first lines, which are past any titles
+LONGEST_FIGURE = 100  # characters. It bounds the time of the patterns that look at a figure
+JUDGED_RULE_LENGTH = 1000  # characters of a line that tell whether it is a rule
 # In aligned text, what parts two cells: any spaces, or else two or more, where cells have spaces in them.
 SPACES = {" ": r"[ \t]+", "\x1e": r"[ \t]{2,}|\t"}
 _FIGURES = re.compile(
@@ -34,7 +37,7 @@ def records_of(lines: list[str], separator: str) -> Iterator[Record]:
     with suppress(csv.Error):
         for cells in reader:
             cells = [cell.replace(COMMENT, "# ").strip() for cell in cells]
-            if (any(cells) or lines[first] == '""') and not RULE.fullmatch(lines[first][:1000]):
+            if (any(cells) or lines[first] == '""') and not RULE.fullmatch(lines[first][:JUDGED_RULE_LENGTH]):
                 yield Record(cells, first, reader.line_num)
             first = reader.line_num
 
@@ -46,4 +49,4 @@ def is_empty_row(line: str, separator: str) -> bool:
 
 def is_figure(cell: str) -> bool:
     """Whether a cell looks like a number, a date or a time, and so not like a name."""
-    return len(cell) < 100 and bool(_FIGURES.fullmatch(cell.strip()))
+    return len(cell) < LONGEST_FIGURE and bool(_FIGURES.fullmatch(cell.strip()))

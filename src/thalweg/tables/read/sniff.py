@@ -17,11 +17,13 @@ from thalweg.tables.read.content import SNIFFED_LINES, Content
 from thalweg.tables.read.header import MAX_TITLES, FirstRecords, column_names
 from thalweg.tables.read.libsvm import is_libsvm
 from thalweg.tables.read.options import ReadOptions
-from thalweg.tables.read.records import SPACES, Record, is_empty_row, is_figure, records_of
+from thalweg.tables.read.records import JUDGED_RECORDS, SPACES, Record, is_empty_row, is_figure, records_of
 
 MAX_COLUMNS = 100_000  # each costs work in Python; wider data belongs in a sparse format
-JUDGED_RECORDS = 20  # the last of the first lines, which are past any titles
-LONGEST_FIGURE = 100  # characters that `_JOINED` looks at, since its time grows with their square
+JUDGED_CELLS = 200  # of a record, which bounds the time on a very wide table
+LEAST_EVEN_SHARE = 0.3  # of the records have one width under a true separator. The rest may be titles
+NEARLY_AS_EVEN = 0.95  # of a mark's share, which spaces need to rival it
+MAX_LISTED_LINES = 3  # more skipped lines get one note between them
 NO_SEPARATOR = "\x1f"
 SUGGESTED_MARKS = {";": ",", ",": "."}  # a spreadsheet parts cells by semicolons where commas are decimal
 _JOINED = re.compile(r" |\d[-:/].*,|,.*[-:/]\d\d?[-:/]|\..*,.*\.|,(?!\d{3}\b).*,")
@@ -108,7 +110,7 @@ def _describe_table(lines: list[str], options: ReadOptions, origin: str) -> Desc
     notes: list[Note] = [
         SkippedLineAbove(skip + record.first_line + 1, lines[record.first_line]) for record in skipped
     ]
-    if len(notes) > 3:
+    if len(notes) > MAX_LISTED_LINES:
         notes = [SkippedLinesAbove(len(notes))]
     rows = [record.cells for record in body if len(record.cells) == width]
     cells = pl.Series([cell for row in rows for cell in row], dtype=pl.String)
@@ -148,16 +150,19 @@ def _separator(lines: list[str], name: str | None) -> str:
     trials = {separator: _trial(lines, separator) for separator in "\t;|,"}
     best = max(trials, key=lambda separator: trials[separator][0])
     share, figures = trials[best]
-    if share >= 0.3 and all(
+    if share >= LEAST_EVEN_SHARE and all(
         _trial(filled[-JUDGED_RECORDS:], each)[1] <= max(figures, 0.5) for each in SPACES
     ):
         return best  # lines of prose are slow to part at every space
-    spaces, (even, numeric) = max(((each, _trial(lines, each)) for each in SPACES), key=lambda it: it[1][0])
-    if share < 0.3 and even >= 0.5 and (numeric > 0 or even == 1):
+    spaced = {each: _trial(lines, each) for each in SPACES}
+    spaces = max(spaced, key=lambda each: spaced[each][0])
+    even, numeric = spaced[spaces]
+    if share < LEAST_EVEN_SHARE and even >= 0.5 and (numeric > 0 or even == 1):
         return spaces
     # The spaces in a date with a time part every row alike, but they don't part the header at its names.
     named = any(name in record.cells for record in records_of(lines[:MAX_TITLES], best))
-    if even >= 0.95 * share and numeric > max(figures, 0.5) and not (share == 1 and (named or even < 1)):
+    mark_is_sure = share == 1 and (named or even < 1)
+    if even >= NEARLY_AS_EVEN * share and numeric > max(figures, 0.5) and not mark_is_sure:
         return spaces
     return best if share else NO_SEPARATOR
 
@@ -168,6 +173,6 @@ def _trial(lines: list[str], separator: str) -> tuple[float, float]:
         return 0, 0
     records = list(records_of(lines, separator))
     width, share = _usual_width(records)
-    cells = [cell for record in records[-JUDGED_RECORDS:] for cell in record.cells[:200]]
-    figures = sum(is_figure(cell) and not _JOINED.search(cell[:LONGEST_FIGURE]) for cell in cells)
+    cells = [cell for record in records[-JUDGED_RECORDS:] for cell in record.cells[:JUDGED_CELLS]]
+    figures = sum(is_figure(cell) and not _JOINED.search(cell) for cell in cells)
     return (share, figures / len(cells)) if width > 1 else (0, 0)

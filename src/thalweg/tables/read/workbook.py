@@ -17,13 +17,14 @@ from thalweg.tables import cells, clocks
 from thalweg.tables.chunk import KEPT, ROW
 from thalweg.tables.names import is_unnamed
 from thalweg.tables.read.footer import MAX_FOOTER_LINES, is_note
-from thalweg.tables.read.options import Request
+from thalweg.tables.read.options import Request, note_once
 
 if TYPE_CHECKING:
     from thalweg.tables.read.sniff import Description
 
 MAX_EMPTY_CELLS = 1 << 24  # each takes memory, so one stray cell far from the table could exhaust it
 TOP_BYTES = 1 << 16  # of a sheet: enough to see how wide its first rows are
+COVER_ROWS = 50  # of a sheet: with no table among them, it is taken for a cover
 LONGEST_DURATION = 366  # days; a workbook stores a duration as a date at the start of its calendar
 _ERROR_CELL = re.compile(rb'( t="e"[^<>]*>(?:<f[^<>]*>(?:[^<>]*</f>)?)?<v>)#[^<]*')
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,99})(\d{1,99})"[^<>/]*><(?!/)')
@@ -120,7 +121,7 @@ class Workbook:
                 if filled[row] > 1 or not is_note(text):
                     break
                 chosen[row] = False
-                self._note(notes.SkippedLineBelow(text[: notes.MAX_LINE_LENGTH]))
+                note_once(self.notes, notes.SkippedLineBelow(text[: notes.MAX_LINE_LENGTH]))
         if self._headed and words.width > 1:
             named = [
                 each == name for each, name in zip(words, self.names, strict=False) if not is_unnamed(name)
@@ -128,12 +129,8 @@ class Workbook:
             repeats = reduce(and_, named, chosen).fill_null(False)
             if len(named) > 1 and repeats.any():
                 chosen &= ~repeats
-                self._note(notes.SkippedRepeatedHeaders())
+                note_once(self.notes, notes.SkippedRepeatedHeaders())
         return chosen.arg_true()
-
-    def _note(self, note: Note) -> None:
-        if note not in self.notes:  # a file may be read twice
-            self.notes.append(note)
 
 
 def _as_shown(column: pl.Series) -> pl.Series:
@@ -177,5 +174,5 @@ def _area(cells: list[tuple[bytes, bytes]]) -> int:
 
 
 def _has_table(book: Any, name: str) -> bool:
-    start = book.load_sheet(name, header_row=None, n_rows=50, dtypes="string")
+    start = book.load_sheet(name, header_row=None, n_rows=COVER_ROWS, dtypes="string")
     return bool(start.width > 1 and start.height > 1)

@@ -73,9 +73,9 @@ def _is_constant(feature: Feature | None) -> bool:
 
 def _level_weights(feature: Category, column: ColumnSummary) -> np.ndarray:
     values, weights = column.counts.table()
-    return np.bincount(feature.positions(values) + 1, weights, len(feature.levels) + 2)[
-        1 : len(feature.levels) + 1
-    ]
+    count = len(feature.levels)
+    totals = np.bincount(feature.positions(values) + 1, weights, count + 1)  # the first is of no level
+    return totals[1 : count + 1]
 
 
 def _check_numbers(formula: ModelFormula, found: Columns) -> None:
