@@ -62,7 +62,7 @@ def as_rows(matrix: Any) -> Rows:
     return Csr(matrix.data, matrix.indices, matrix.indptr, matrix.shape[1])
 
 
-def code_type(width: int) -> type:
+def code_type(width: int) -> type[np.signedinteger]:
     """The type of the codes in so many columns. Short ones take less to store, and to read in each pass."""
     return np.int16 if width <= np.iinfo(np.int16).max else np.int32
 
