@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from thalweg.blocks import memory
 from thalweg.glm import column_model, proximal_newton, working_columns
+from thalweg.glm.objective import LinearObjective
 
 
 @pytest.fixture
@@ -135,3 +136,44 @@ def test_a_growing_gram_matrix_gives_the_peers_lasso(only_sweeps, monkeypatch):
     fit, peer = reference.fit(X, y, alpha=0.05, l1_ratio=1), Lasso(0.05, tol=1e-12, max_iter=10**5).fit(X, y)
     assert fit.run.success and 2 < fit.run.nit < 12 and "coordinate descent" in fit.run.method
     assert fit.coef[0] == pytest.approx(peer.coef_, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_a_timestamp_in_nanoseconds_is_certified(loss, seed):
+    """Its scaled L1 strength is below the gradient's rounding."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2000, 20))
+    y = reference.target_for(loss, X[:, :5].sum(axis=1), rng)
+    in_seconds, in_nanoseconds = (
+        reference.fit(
+            np.column_stack([(55 + X[:, 0]) * year, X[:, 1:]]), y, loss=loss, alpha=0.01, l1_ratio=1
+        ).run
+        for year in (3e7, 3e16)
+    )
+    assert in_nanoseconds.success and in_nanoseconds.fun == pytest.approx(in_seconds.fun, rel=1e-6)
+
+
+def test_a_sample_of_one_class_is_soon_given_up(monkeypatch):
+    X, y = np.random.default_rng(0).normal(size=(12_000, 30)), np.zeros(12_000)
+    y[[7, 6007]] = 1
+    rows, evaluate = [], LinearObjective.evaluate
+    monkeypatch.setattr(
+        LinearObjective, "evaluate", lambda *given: rows.append(given[0].blocks.rows) or evaluate(*given)
+    )
+    monkeypatch.setattr(working_columns.WorkingColumns, "budget", lambda *arguments: None)
+    monkeypatch.setattr(proximal_newton, "COSTLY_PASS", 0)
+    assert reference.fit(X, y, loss="logistic", alpha=1e-5, l1_ratio=1).run.success
+    assert 0 < sum(count < len(y) for count in rows) < 50
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_mostly_weightless_rows_cost_no_steps(storage):
+    rng = np.random.default_rng(0)
+    X, z = table(rng, 3000)
+    y, kept = reference.target_for("logistic", z, rng), np.arange(3000) >= 2700
+    settings = {"loss": "logistic", "alpha": 0.004, "l1_ratio": 1}
+    weighted = reference.fit(STORAGES[storage](X), y, 1.0 * kept, **settings)
+    alone = reference.fit(STORAGES[storage](X[kept]), y[kept], **settings)
+    assert weighted.run.success and weighted.run.nfev <= alone.run.nfev + 1
+    assert weighted.coef == pytest.approx(alone.coef, abs=1e-6)

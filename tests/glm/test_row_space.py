@@ -8,7 +8,7 @@ import reference
 
 from thalweg.blocks.memory import InMemory
 from thalweg.blocks.rows import Block
-from thalweg.glm import cross_validation, formulation, row_space
+from thalweg.glm import cross_validation, formulation, plan, row_space
 from thalweg.glm.folds import splits
 from thalweg.glm.options import Options
 
@@ -35,8 +35,8 @@ def formed(monkeypatch):
     """The precision of each matrix of the rows' products that is formed."""
     found, build = [], row_space.RowSpace.__init__
 
-    def recording(self, *arguments):
-        build(self, *arguments)
+    def recording(self, *arguments, **options):
+        build(self, *arguments, **options)
         found.append(self._precision.name)
 
     monkeypatch.setattr(row_space.RowSpace, "__init__", recording)
@@ -93,3 +93,22 @@ def test_cross_validation_in_float32_chooses_as_in_float64(rank, expected, forme
     monkeypatch.setattr(row_space, "LEAST_FLOAT32_PRODUCTS", np.inf)
     precise = reference.fit(X, y, alpha="cv")
     assert fit.alpha == precise.alpha and fit.coef == pytest.approx(precise.coef, abs=1e-7)
+
+
+@pytest.mark.parametrize("loss, classes", [("squared", 0), ("logistic", 2), ("logistic", 3)])
+@pytest.mark.parametrize("size", [1e8, 1e16])
+def test_timestamps_leave_the_other_columns_their_digits(loss, classes, size, monkeypatch):
+    X, y, rng = wide(900, rows=60, width=400)
+    y = reference.target_for(loss, y - y.mean(), rng, classes) if classes else y
+    units = np.append([size, size / 100], np.ones(398))
+    fit = reference.fit(X * units, y, loss=loss, alpha=0.1)
+    assert fit.run.success and fit.run.method.endswith("span of the rows")
+    # From a million up, the ridge on these two columns is as good as none.
+    moderate = X * np.minimum(units, 1e6)
+    if not classes:
+        best = reference.objective(moderate, y, *ridge(moderate, y, np.ones(60), 0.1), alpha=0.1)
+        assert fit.run.fun == pytest.approx(best, rel=1e-6)
+    reached = reference.objective(X * units, y, fit.coef, fit.intercept, loss=loss, alpha=0.1)
+    monkeypatch.setattr(plan, "LEAST_WIDE", np.inf)
+    by_columns = reference.fit(moderate, y, loss=loss, alpha=0.1, tol=1e-8).run
+    assert reached == pytest.approx(by_columns.fun, rel=1e-6)

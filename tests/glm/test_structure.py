@@ -95,4 +95,4 @@ def test_the_plan_needs_only_the_shape(rows, width, per_row, ridge, solver, kind
         in_memory=True, readable=True, costly=False, remote=False,
     )  # fmt: skip
     chosen = plan(shape)
-    assert (chosen.solver, [each.kind for each in chosen.hessians]) == (solver, kinds)
+    assert (chosen.solver, [each.kind for each in chosen.hessians()]) == (solver, kinds)

@@ -98,7 +98,7 @@ class QuasiNewton:
     """
 
     def __init__(self, objective: LinearObjective, plan: Plan) -> None:
-        self._costs, self._plans = plan.costs, list(plan.hessians)
+        self._costs, self._plans = plan.costs, plan.hessians()
         self._memory = LbfgsMemory(len(objective.scaling.factor) * objective.outputs)
         self._hessian: Factorisation | Preconditioner | None = None
         self.sample: LinearObjective | None = None

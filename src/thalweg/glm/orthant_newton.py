@@ -12,6 +12,7 @@ from thalweg.glm.objective import Iterate, LinearObjective
 LARGEST = 500  # parameters. Each change of sign costs a factorisation
 CHANGES_PER_PARAMETER = 4  # a limit only: few parameters change sign twice
 MOST_SETBACK = 0.1  # of the model's decrease. It never rises in exact arithmetic
+VALUE_ROUNDING = 1e-15  # of the objective. At the optimum, the model's change is this or less either way
 KKT_ROUNDING = 1e-9  # of the L1 strength
 
 
@@ -55,7 +56,9 @@ class OrthantNewton:
             move[free] += step
             slope = gradient + times(move[:, None])[:, 0]
             value = (gradient + slope) @ move / 2 + l1 @ (np.abs(start + move) - np.abs(start))
-            if not value <= lowest * (1 - MOST_SETBACK):  # the solves have run out of digits
+            if (
+                not value <= lowest * (1 - MOST_SETBACK) + VALUE_ROUNDING * point.value
+            ):  # the solves lack digits
                 move = best
                 break
             best, lowest, slope[free] = move.copy(), value, 0

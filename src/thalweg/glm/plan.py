@@ -1,5 +1,7 @@
 """The choice of method, as a pure function of the problem's shape. `costs.py` has the figures."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -56,8 +58,8 @@ class Plan(NamedTuple):
     """Newton's method finishes what any other leaves."""
     patience: int
     """The Newton steps to try before another solver."""
-    hessians: list[HessianPlan]
-    """Newton's estimates of the Hessian, in the order to try them. Empty under L1, which plans each step."""
+    hessians: Callable[[], list[HessianPlan]]
+    """Lists Newton's estimates of the Hessian, in the order to try them. Other solvers seldom ask."""
     polishes: bool
     """Whether to go on past the certificate, to full precision."""
     costs: CostModel
@@ -68,7 +70,7 @@ class Plan(NamedTuple):
         costs, shape = self.costs, self.costs.shape
         if costs.rounds:
             return "rounded"
-        many_passes = shape.softmax and costs.may_copy and self.hessians[0].kind == "nystrom"
+        many_passes = shape.softmax and costs.may_copy and self.hessians()[0].kind == "nystrom"
         return "sparse" if many_passes and shape.filled.mean() < MOST_COPIED_SHARE else None
 
 
@@ -80,17 +82,18 @@ def plan(shape: Shape, warm: bool = False, tol: float | None = None, exact_first
     """
     costs = CostModel(shape)
     polishes = tol == 0 or (tol is None and costs.small)
-    hessians = [] if shape.l1 else _hessians(costs, exact_first)
+    on_demand = partial(_hessians, costs, exact_first)
     if (patience := steps_before_row_space(costs)) is not None:
-        return Plan("row_space", patience, hessians, polishes, costs)
+        return Plan("row_space", patience, on_demand, polishes, costs)
     if shape.outputs > 1 and not shape.softmax and shape.in_memory:
-        return Plan("one_vs_rest", 0, hessians, polishes, costs)
+        return Plan("one_vs_rest", 0, on_demand, polishes, costs)
+    hessians = on_demand()
     cold = not warm or shape.family.nonsmooth  # dual steps can't begin at a given point
     if cold and not polishes and hessians and _suits_sdca(costs, hessians[0]):
-        return Plan("sdca", 0, hessians, polishes, costs)
+        return Plan("sdca", 0, hessians.copy, polishes, costs)
     if not polishes and most_support_rows(costs, hessians):
-        return Plan("chunking", 0, hessians, polishes, costs)
-    return Plan("newton", 0, hessians, polishes, costs)
+        return Plan("chunking", 0, hessians.copy, polishes, costs)
+    return Plan("newton", 0, hessians.copy, polishes, costs)
 
 
 def most_support_rows(costs: CostModel, hessians: list[HessianPlan]) -> int:
@@ -121,7 +124,9 @@ def steps_before_row_space(costs: CostModel) -> int | None:
 
 
 def _hessians(costs: CostModel, exact_first: bool) -> list[HessianPlan]:
-    """From the roughest to the best."""
+    """From the roughest to the best. There are none under L1, which plans each step."""
+    if costs.shape.l1:
+        return []
     shape, plans = costs.shape, []
     limit = np.inf if exact_first else _most_to_pay_at_once(costs)
     if shape.softmax and (parameters := len(shape.live) * shape.outputs) <= costs.largest_dense:

@@ -28,6 +28,7 @@ FEW_ROWS, FEW_ROWS_BYTES = 320, 1 << 19  # up to so many, our kernel beats BLAS,
 MOST_REFINEMENTS = 4  # a limit only: one usually gives all the digits that are asked for
 SLOWEST_REFINEMENT = 1e-3  # a refinement that leaves more of the squared error shows that float32 won't do
 
+NO_COLUMNS = np.empty(0, int)
 Solver = Callable[[LinearObjective], tuple[np.ndarray, float]]
 
 
@@ -60,11 +61,13 @@ class RowSpace:
     """The rows' Gram matrix K = X·Xᵀ, with the columns centred and divided by the root of their ridge.
 
     By the representer theorem, the optimum is w = Xᵀa for some dual coefficients a (Schölkopf, Herbrich and
-    Smola, 2001). Rows of no weight are left out.
+    Smola, 2001). Rows of no weight are left out, and so are any columns that are kept `apart`.
     """
 
-    def __init__(self, objective: LinearObjective, precision: type = np.float64) -> None:
-        """`precision` is that of the products. In float32 they take half as long."""
+    def __init__(
+        self, objective: LinearObjective, precision: type = np.float64, apart: np.ndarray = NO_COLUMNS
+    ) -> None:
+        """`precision` is that of the products: float32 takes half as long. Only `reduced` allows for `apart`."""
         assert isinstance(objective.blocks, InMemory)
         block, threads, width = objective.blocks.block, objective.blocks.threads, objective.blocks.width
         if block.weight is not None and not block.weight.all():
@@ -73,6 +76,8 @@ class RowSpace:
         self._objective, self._block, self._precision = objective, block, np.dtype(precision)
         self._mean = frozen(objective.statistics.mean * objective.intercept)
         self._root = np.sqrt(objective.inverse_ridge[:-1])
+        self._apart, self._apart_root = apart, self._root[apart]
+        self._root[apart] = 0
         self.weight = np.ones(len(block.target)) if block.weight is None else block.weight
         shares = [range(width * each // threads, width * (each + 1) // threads) for each in range(threads)]
         self.products: np.ndarray = reduce(iadd, in_threads(self._products_of, shares))
@@ -100,13 +105,13 @@ class RowSpace:
                 return
             more, shift = ridge.solve(error)
             dual, intercept, last_size = dual + more, intercept + shift, size
-            coef, ridge_value = self.coefficients(dual)
+            coef, ridge_value = self._coefficients(dual)
             bound = alpha * (dual @ (self.residuals - slack * dual / 2) - ridge_value)
-            yield self.theta(coef[:, None], objective.null_model()[-1] + intercept), float(bound)
+            yield self._theta(coef[:, None], objective.null_model()[-1] + intercept), float(bound)
             error = self.residuals - intercept - slack * dual - (self._rows @ coef - self._mean @ coef)
 
     def reduced(self, rounding: float) -> LinearObjective:
-        """An equivalent objective on at most as many columns as rows: K's pivoted Cholesky factor."""
+        """An equivalent objective on few columns: K's pivoted Cholesky factor, and then those kept apart."""
         objective, products = self._objective, self.products
         least = products.diagonal().max() * rounding
         factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(
@@ -114,24 +119,25 @@ class RowSpace:
         )
         factor = np.tril(factor[:, :rank])
         self._factor, self._pivots = factor[:rank], pivots[:rank] - 1
-        block = self._block._replace(rows=np.ascontiguousarray(factor[np.argsort(pivots)]))
-        statistics = gather_statistics(
-            block, rank, len(objective.statistics.target_sums) * objective.family.classifies, False
-        )
-        penalty = Penalty(np.append(np.ones(rank), 0) if objective.penalty.ridge.size else NOTHING, NOTHING)
+        apart = (self._rows[:, self._apart] - self._mean[self._apart]) * self._apart_root
+        rows = np.ascontiguousarray(np.hstack([factor[np.argsort(pivots)], apart]))
+        block, width = self._block._replace(rows=rows), rows.shape[1]
+        statistics = gather_statistics(block, width, objective.classes, False)
+        penalty = Penalty(np.append(np.ones(width), 0) if objective.penalty.ridge.size else NOTHING, NOTHING)
         scaling = for_auto(statistics, objective.intercept)
         return replace(objective.on(block), statistics=statistics, scaling=scaling, user_penalty=penalty)
 
     def restored(self, coefficients: np.ndarray) -> np.ndarray:
         """The point that coefficients of the reduced objective stand for."""
-        dual = np.zeros((len(self._rows), self._objective.outputs))
-        dual[self._pivots] = scipy.linalg.lapack.dtrtrs(self._factor, coefficients[:-1], lower=True, trans=1)[
-            0
-        ]
-        sums = np.transpose([self._combined(each) for each in dual.T])
-        return self.theta(sums * self._objective.inverse_ridge[:-1, None], coefficients[-1])
+        dual, rank = np.zeros((len(self._rows), self._objective.outputs)), len(self._pivots)
+        dual[self._pivots], _ = scipy.linalg.lapack.dtrtrs(
+            self._factor, coefficients[:rank], lower=1, trans=1
+        )
+        coef = np.transpose([self._coefficients(each)[0] for each in dual.T])
+        coef[self._apart] = coefficients[rank:-1] * self._apart_root[:, None]
+        return self._theta(coef, coefficients[-1])
 
-    def coefficients(self, dual: np.ndarray) -> tuple[np.ndarray, float]:
+    def _coefficients(self, dual: np.ndarray) -> tuple[np.ndarray, float]:
         """The coefficients that dual ones a stand for, and their penalty ½·aᵀKa, from the rows."""
         sums = self._combined(dual)
         coef = sums * self._objective.inverse_ridge[:-1]
@@ -146,7 +152,7 @@ class RowSpace:
             - (self._mean - shift if shift.size else self._mean) * dual.sum()
         )
 
-    def theta(self, coef: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
+    def _theta(self, coef: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
         """The point in the scaled variables, from the coefficients and intercepts of the centred columns."""
         return self._objective.scaling.theta(np.concatenate([coef, [intercepts - self._mean @ coef]]))
 
@@ -189,27 +195,36 @@ def _weighted_sums(block: Block, shift: np.ndarray) -> np.ndarray:
 
 
 class RowSpaceSolver:
-    """Solves the problem in the `RowSpace`, and maps the answer back."""
+    """Solves the problem in the `RowSpace`, and maps the answer back.
+
+    A column of huge values, such as a timestamp, would leave the others no digits in the rows' products.
+    Where such columns are few, they are kept apart.
+    """
 
     name = "Newton in the span of the rows"
 
     def __init__(self, objective: LinearObjective, null_loss: float, solve: Solver) -> None:
         """`solve` gives an optimum and its lower bound."""
         self._objective, self._solve = objective, solve
-        self._well_conditioned = (
-            objective.ridge_leverage * objective.typical_curvature(null_loss) < MOST_LEVERAGE
-        )
+        most = MOST_LEVERAGE / objective.typical_curvature(null_loss)
+        self._well_conditioned, self._apart = objective.ridge_leverage < most, NO_COLUMNS
+        if objective.penalty.ridge.size and not self._well_conditioned:
+            leverages = objective.mean_squares() * objective.inverse_ridge[:-1] / objective.statistics.rows
+            by_size = leverages.argsort()
+            apart = by_size[leverages[by_size].cumsum() >= most]
+            if len(apart) < objective.blocks.rows:
+                self._well_conditioned, self._apart = True, apart
 
     def attempts(self, budget: int, tol: float) -> Iterator[tuple[int, np.ndarray, float]]:
         objective = self._objective
-        if objective.family.quadratic and self._well_conditioned:
+        if objective.family.quadratic and self._well_conditioned and not self._apart.size:
             points = (
                 point for each in precisions(objective) for point in RowSpace(objective, each).least_squares()
             )
             for step, point in zip(range(1, budget + 1), points, strict=False):
                 yield step, *point
             return
-        space = RowSpace(objective)
+        space = RowSpace(objective, apart=self._apart)
         reduced = space.reduced(PIVOT if self._well_conditioned else WEAK_RIDGE_PIVOT)
         theta, lower_bound = self._solve(reduced)
         nothing_lost = (

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thalweg.blocks.memory import InMemory
 from thalweg.core.driver import Burst
 from thalweg.core.history import History
 from thalweg.core.run import Ending
@@ -37,6 +38,7 @@ LOSS_ROUNDING = 1e-9  # relative. A later point whose loss is higher by less sti
 PART_TOL = 0.9  # of `tol`, for a subproblem, which leaves room for rounding in putting it back
 MOST_APPROXIMATE_STEPS = 200  # a limit only: a start or a fold is worth no more
 BURST_ENTRIES = 1 << 12  # parameters in the points that are reported together, if nobody watches
+MOST_COPIED_ROWS = 0.25  # of all, as for the other copies that a fit may make
 WARM_START_TOL = 3e-3  # a sample's optimum is further than this from the whole data's anyway
 WARM_START_RIDGE = 0.1  # in rows: enough to keep a sample's chance separation finite
 
@@ -71,6 +73,7 @@ class LinearSolver:
         exact_first: bool = False,
     ) -> None:
         """Unless `watched`, a specialised solver reports only some passes. `names` are the columns'."""
+        objective = _without_idle_rows(objective)
         self._objective, self._start, self._watched, self._names = objective, start, watched, names
         self._tol, self._exact_first, self._null_model = tol, exact_first, objective.null_model()
         self._narrow = ExactNewton.of(objective)
@@ -201,8 +204,8 @@ class LinearSolver:
         if self.plan.solver == "one_vs_rest":
             return OneVsRest(objective, self._solve_part)
         if self.plan.solver == "chunking":
-            return Chunking(objective, most_support_rows(self.plan.costs, self.plan.hessians))
-        return Sdca(objective, self.null_loss, self._watched, self.plan.hessians[0].kind != "nystrom")
+            return Chunking(objective, most_support_rows(self.plan.costs, self.plan.hessians()))
+        return Sdca(objective, self.null_loss, self._watched, self.plan.hessians()[0].kind != "nystrom")
 
     def _by_specialised_solver(self, budget: int) -> Iterator[Incumbent]:
         specialised, before, passes = self._specialised_solver(), self._best.nit, self.evaluations
@@ -311,6 +314,19 @@ class LinearSolver:
             yield StalledByRounding(nit, loss, predicted_decrease, certificate.tol, dependent)
 
 
+def _without_idle_rows(objective: LinearObjective) -> LinearObjective:
+    """Where most rows have no weight, the others are copied. Passes and samples would be spent on them."""
+    blocks = objective.blocks
+    if not isinstance(blocks, InMemory) or objective.statistics.rows > MOST_COPIED_ROWS * blocks.rows:
+        return objective
+    weight = blocks.block.weight
+    return (
+        objective
+        if weight is None
+        else objective.on(blocks.block.part(weight.nonzero()[0]), objective.weight)
+    )
+
+
 def _directions(planned: Plan, objective: LinearObjective) -> SearchDirection:
     return (
         ProximalNewton(objective, planned.costs)
@@ -320,7 +336,7 @@ def _directions(planned: Plan, objective: LinearObjective) -> SearchDirection:
 
 
 def _approximate(objective: LinearObjective, null_loss: float, start: np.ndarray, tol: float) -> np.ndarray:
-    rule = UntilNear(tol, objective.outlier_inflation)
+    rule = UntilNear(tol, null_loss, objective.outlier_inflation)
     if narrow := ExactNewton.of(objective):
         with suppress(SmallPivot):
             return _last_point(DampedNewton(objective, lambda _: narrow, null_loss), start, rule)

@@ -50,8 +50,8 @@ class StoppingRule(Protocol):
 class UntilNear:
     """Stop once the decrement and the smoothing's gap are below `tol`, relatively. That certifies nothing."""
 
-    def __init__(self, tol: float, outlier_inflation: float) -> None:
-        self._tol, self._inflation = tol, outlier_inflation
+    def __init__(self, tol: float, null_loss: float, outlier_inflation: float) -> None:
+        self._tol, self._null_loss, self._inflation = tol, null_loss, outlier_inflation
 
     def __call__(self, objective: LinearObjective, point: Iterate, step: Step) -> Next:
         enough = self._tol * self.scale(point)
@@ -63,7 +63,7 @@ class UntilNear:
         return True
 
     def scale(self, point: Iterate) -> float:
-        return point.value / self._inflation
+        return max(point.value, EXACT_FIT * self._null_loss) / self._inflation
 
 
 class UntilCertified:
