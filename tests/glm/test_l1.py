@@ -177,3 +177,20 @@ def test_mostly_weightless_rows_cost_no_steps(storage):
     alone = reference.fit(STORAGES[storage](X[kept]), y[kept], **settings)
     assert weighted.run.success and weighted.run.nfev <= alone.run.nfev + 1
     assert weighted.coef == pytest.approx(alone.coef, abs=1e-6)
+
+
+def test_few_rows_keep_the_models_of_correlated_columns_small(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 4)) @ rng.normal(size=(4, 2000)) + rng.normal(size=(60, 2000)) / 10
+    y = reference.target_for("poisson", X[:, 0] / X[:, 0].std(), rng)
+    sizes, minimise = [], column_model.ModelSolver.minimise
+
+    def recording(solver, model, *limits):
+        sizes.append(len(model.slots))
+        return minimise(solver, model, *limits)
+
+    monkeypatch.setattr(column_model.ModelSolver, "minimise", recording)
+    fit = reference.fit(X, y, loss="poisson", alpha=0.002, l1_ratio=1)
+    gradient = X.T @ (np.exp(X @ fit.coef[0] + fit.intercept) - y) / len(y)
+    assert fit.run.success and np.abs(gradient).max() == pytest.approx(0.002, rel=1e-5)
+    assert max(sizes) < 3 * len(y)

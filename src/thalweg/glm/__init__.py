@@ -17,9 +17,10 @@ then chooses Huber's delta, and `cross_validation` the penalty. `parameters` has
 - `narrow`: its direction on an array of few columns, where `sweeps` give the Hessian with each gradient.
 - `rounded`: its start on an array of many columns, from a small copy of the rows.
 - `proximal_newton`: its direction under L1, on a working set: by `coordinate_descent` on its Hessian, by
-  `column_descent` on a `column_store`, or else by `owl_qn`. `orthant_newton` finishes if those stall.
-- `sdca`, `row_space` and `one_vs_rest`: specialised solvers for some shapes. Newton's method finishes what
-  they leave.
+  `column_descent` of a `column_model` on a `column_store` where `working_columns` finds that cheaper, or else
+  by `owl_qn`. `orthant_newton` finishes if those stall.
+- `sdca`, `row_space`, `chunking` and `one_vs_rest`: specialised solvers for some shapes. Newton's method
+  finishes what they leave.
 - `certificate`: keeps a lower bound on the optimum, which `duality` derives, and decides `converged`.
   `separation` explains an objective that has no minimum.
 

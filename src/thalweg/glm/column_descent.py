@@ -6,6 +6,7 @@ The columns are held and swept in float32, which halves the traffic to memory. A
 gradient exact at the start, so rounding spoils only a millionth of the way, as in iterative refinement.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -26,6 +27,8 @@ FORCING = 0.1  # a Newton step's subproblem leaves this times the KKT violation,
 FLOAT32_FORCING = 1e-4  # but to no smaller a share than this, which stays clear of the sweeps' rounding
 VALUE_ROUNDING = 1e-12  # a smaller relative change in a sum over many rows may be rounding
 MOST_HALVINGS = 40  # of a step in the line search
+# The columns in one step's model, for each row or each non-zero. With more columns than rows, sweeps crawl.
+ROOM_PER_ROW, GROWTH = 0.5, 1.5
 
 
 class Sums(NamedTuple):
@@ -39,6 +42,12 @@ class Sums(NamedTuple):
 def kkt_violation(x: np.ndarray, gradient: np.ndarray, l1: np.ndarray) -> float:
     """The largest distance from −gradient to the subdifferential of l1·|x|, as a share of l1."""
     return float((np.abs(gradient / l1 + np.sign(x)) - (x == 0)).max(initial=0))
+
+
+def working_set(kkt_ratio: np.ndarray, room: int) -> np.ndarray:
+    """The positions of at most `room` of the largest ratios |gradient| / l1 that are near 1 or above."""
+    found = (kkt_ratio > NEAR_VIOLATION).nonzero()[0]
+    return found if len(found) <= room else np.sort(found[np.argpartition(-kkt_ratio[found], room)[:room]])
 
 
 class ColumnDescent:
@@ -77,14 +86,16 @@ class ColumnDescent:
         linear_in_intercept = objective.weight * point.gradient[-1, 0] - sums.slope
         violation = max(kkt_violation(x, gradient + ridge * x, l1), tol)
         while True:
-            near = ((x != 0) | (np.abs(gradient) > NEAR_VIOLATION * l1)).nonzero()[0]
+            room = math.ceil(max(ROOM_PER_ROW * len(self._block.target), GROWTH * np.count_nonzero(x)))
+            near = working_set(np.where(x != 0, np.inf, np.abs(gradient) / l1), room)
             slope, curvature = sums.slope + linear_in_intercept, sums.curvature * objective.intercept
             model = self.solver.model(slots[near], terms.take(near, axis=1), slope, curvature)
             enough = violation * max(0 if quadratic else FORCING * min(violation, 1), FLOAT32_FORCING)
             step = np.zeros(len(x))
             step[near] = self.solver.minimise(model, violation, max(enough, tol), limit) - model.start
             shift = -slope / (curvature or np.inf) - model.means @ step[near]
-            if enough <= tol and (quadratic or violation <= 1):  # the caller's line search checks this step
+            # The last step is left to the caller's line search.
+            if enough <= tol and (quadratic or violation <= 1) and len(near) < room:
                 x += step
                 intercept += shift
                 break

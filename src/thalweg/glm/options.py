@@ -121,5 +121,5 @@ def _options(names: tuple[str, ...], *values: Any) -> Options:
     return Options(**settings, descent=descent)
 
 
-_PLAIN_TYPES = {str, int, float, bool, type(None)}
+_PLAIN_TYPES = {str, int, float, np.float64, bool, type(None)}
 _remembered_options = lru_cache(typed=True)(_options)

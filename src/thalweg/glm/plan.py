@@ -62,6 +62,8 @@ class Plan(NamedTuple):
     """Lists Newton's estimates of the Hessian, in the order to try them. Other solvers seldom ask."""
     polishes: bool
     """Whether to go on past the certificate, to full precision."""
+    tol: float | None
+    """The user's."""
     costs: CostModel
 
     @property
@@ -84,16 +86,16 @@ def plan(shape: Shape, warm: bool = False, tol: float | None = None, exact_first
     polishes = tol == 0 or (tol is None and costs.small)
     on_demand = partial(_hessians, costs, exact_first)
     if (patience := steps_before_row_space(costs)) is not None:
-        return Plan("row_space", patience, on_demand, polishes, costs)
+        return Plan("row_space", patience, on_demand, polishes, tol, costs)
     if shape.outputs > 1 and not shape.softmax and shape.in_memory:
-        return Plan("one_vs_rest", 0, on_demand, polishes, costs)
+        return Plan("one_vs_rest", 0, on_demand, polishes, tol, costs)
     hessians = on_demand()
     cold = not warm or shape.family.nonsmooth  # dual steps can't begin at a given point
     if cold and not polishes and hessians and _suits_sdca(costs, hessians[0]):
-        return Plan("sdca", 0, hessians.copy, polishes, costs)
+        return Plan("sdca", 0, hessians.copy, polishes, tol, costs)
     if not polishes and most_support_rows(costs, hessians):
-        return Plan("chunking", 0, hessians.copy, polishes, costs)
-    return Plan("newton", 0, hessians.copy, polishes, costs)
+        return Plan("chunking", 0, hessians.copy, polishes, tol, costs)
+    return Plan("newton", 0, hessians.copy, polishes, tol, costs)
 
 
 def most_support_rows(costs: CostModel, hessians: list[HessianPlan]) -> int:

@@ -6,13 +6,14 @@ import numpy as np
 import scipy
 
 from thalweg.glm import orthant_newton
-from thalweg.glm.column_descent import NEAR_VIOLATION
+from thalweg.glm.column_descent import working_set
 from thalweg.glm.coordinate_descent import minimise_quadratic
 from thalweg.glm.costs import LARGEST_DENSE, CostModel, HessianPlan
 from thalweg.glm.directions import Step
 from thalweg.glm.hessian import arrowhead_hessians, softmax_hessian
 from thalweg.glm.objective import Iterate, LinearObjective
 from thalweg.glm.owl_qn import OwlQn
+from thalweg.glm.plan import Plan
 from thalweg.glm.working_columns import PASSES_SAVED, WorkingColumns
 
 BY_HESSIAN, BY_SWEEPS = "Newton on a working set of columns", "coordinate descent on a working set of columns"
@@ -53,7 +54,8 @@ class ProximalNewton:
     name = BY_HESSIAN
     patience = 0
 
-    def __init__(self, objective: LinearObjective, costs: CostModel) -> None:
+    def __init__(self, objective: LinearObjective, plan: Plan) -> None:
+        costs = plan.costs
         self._objective, self._costs = objective, costs
         self._l1 = np.repeat(objective.penalty.l1, objective.outputs)
         live = np.repeat(objective.scaling.factor > 0, objective.outputs)
@@ -63,7 +65,7 @@ class ProximalNewton:
         few = objective.family.quadratic and costs.one_pass > COSTLY_PASS and costs.shape.in_memory
         self._least_room = LEAST_LONG_COLUMNS if few else LEAST_WORKING_SET
         self._steps, self._room = 0, np.inf
-        self._columns = WorkingColumns(objective, costs)
+        self._columns = WorkingColumns(objective, plan)
 
     @property
     def sample(self) -> LinearObjective | None:
@@ -87,7 +89,7 @@ class ProximalNewton:
         kkt_ratio[nonzero] = kkt_ratio[self._unpenalised] = np.inf
         growth = GROWTH**2 if len(nonzero) > FULL * self._room else GROWTH
         self._room = room = max(growth * len(nonzero), self._least_room, self._columns.least_room)
-        chosen = _largest(kkt_ratio, NEAR_VIOLATION, room)
+        chosen = working_set(kkt_ratio, room)
         if not len(chosen):
             return Step(np.zeros(point.theta.shape), 0.0)
         plan = self._hessian.plan(objective, chosen, at_any_cost=self._columns.failed)
@@ -120,12 +122,6 @@ class ProximalNewton:
         self._hessian.forget()
         if self._steps < CREEPING_STEPS:
             self._steps = 0
-
-
-def _largest(kkt_ratio: np.ndarray, least: float, room: int) -> np.ndarray:
-    """The positions of at most `room` of the largest ratios above `least`, in order."""
-    found = (kkt_ratio > least).nonzero()[0]
-    return found if len(found) <= room else np.sort(found[np.argpartition(-kkt_ratio[found], room)[:room]])
 
 
 class _WorkingHessian:

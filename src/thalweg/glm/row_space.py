@@ -67,7 +67,7 @@ class RowSpace:
     def __init__(
         self, objective: LinearObjective, precision: type = np.float64, apart: np.ndarray = NO_COLUMNS
     ) -> None:
-        """`precision` is that of the products: float32 takes half as long. Only `reduced` allows for `apart`."""
+        """`precision` is that of the products. Only `reduced` and `restored` allow for columns `apart`."""
         assert isinstance(objective.blocks, InMemory)
         block, threads, width = objective.blocks.block, objective.blocks.threads, objective.blocks.width
         if block.weight is not None and not block.weight.all():
@@ -105,9 +105,9 @@ class RowSpace:
                 return
             more, shift = ridge.solve(error)
             dual, intercept, last_size = dual + more, intercept + shift, size
-            coef, ridge_value = self._coefficients(dual)
+            coef, ridge_value = self.coefficients(dual)
             bound = alpha * (dual @ (self.residuals - slack * dual / 2) - ridge_value)
-            yield self._theta(coef[:, None], objective.null_model()[-1] + intercept), float(bound)
+            yield self.theta(coef[:, None], objective.null_model()[-1] + intercept), float(bound)
             error = self.residuals - intercept - slack * dual - (self._rows @ coef - self._mean @ coef)
 
     def reduced(self, rounding: float) -> LinearObjective:
@@ -133,11 +133,11 @@ class RowSpace:
         dual[self._pivots], _ = scipy.linalg.lapack.dtrtrs(
             self._factor, coefficients[:rank], lower=1, trans=1
         )
-        coef = np.transpose([self._coefficients(each)[0] for each in dual.T])
+        coef = np.transpose([self.coefficients(each)[0] for each in dual.T])
         coef[self._apart] = coefficients[rank:-1] * self._apart_root[:, None]
-        return self._theta(coef, coefficients[-1])
+        return self.theta(coef, coefficients[-1])
 
-    def _coefficients(self, dual: np.ndarray) -> tuple[np.ndarray, float]:
+    def coefficients(self, dual: np.ndarray) -> tuple[np.ndarray, float]:
         """The coefficients that dual ones a stand for, and their penalty ½·aᵀKa, from the rows."""
         sums = self._combined(dual)
         coef = sums * self._objective.inverse_ridge[:-1]
@@ -152,7 +152,7 @@ class RowSpace:
             - (self._mean - shift if shift.size else self._mean) * dual.sum()
         )
 
-    def _theta(self, coef: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
+    def theta(self, coef: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
         """The point in the scaled variables, from the coefficients and intercepts of the centred columns."""
         return self._objective.scaling.theta(np.concatenate([coef, [intercepts - self._mean @ coef]]))
 

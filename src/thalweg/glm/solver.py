@@ -328,11 +328,7 @@ def _without_idle_rows(objective: LinearObjective) -> LinearObjective:
 
 
 def _directions(planned: Plan, objective: LinearObjective) -> SearchDirection:
-    return (
-        ProximalNewton(objective, planned.costs)
-        if objective.penalty.l1.size
-        else QuasiNewton(objective, planned)
-    )
+    return (ProximalNewton if objective.penalty.l1.size else QuasiNewton)(objective, planned)
 
 
 def _approximate(objective: LinearObjective, null_loss: float, start: np.ndarray, tol: float) -> np.ndarray:
@@ -340,7 +336,7 @@ def _approximate(objective: LinearObjective, null_loss: float, start: np.ndarray
     if narrow := ExactNewton.of(objective):
         with suppress(SmallPivot):
             return _last_point(DampedNewton(objective, lambda _: narrow, null_loss), start, rule)
-    directions = partial(_directions, plan(Shape.of(objective)))
+    directions = partial(_directions, plan(Shape.of(objective), tol=tol))
     return _last_point(DampedNewton(objective, directions, null_loss), start, rule)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from thalweg.glm.certificate import EXACT_FIT, Certificate
 from thalweg.glm.directions import Step
+from thalweg.glm.duality import penalty_gap
 from thalweg.glm.objective import Iterate, LinearObjective
 
 LANDING_ROUNDING = 1e-4  # of the allowed gap: a quadratic's predicted minimum may be off by this much
@@ -60,7 +61,13 @@ class UntilNear:
         return Next.LAST_STEP if -step.slope < enough else Next.STEP
 
     def needs_direction(self, objective: LinearObjective, point: Iterate) -> bool:
-        return True
+        """Under L1 a direction is dear, and the penalty's gap usually shows that none is needed."""
+        if not objective.penalty.l1.size:
+            return True
+        gap = penalty_gap(objective, point.theta, objective.centred(point.gradient))
+        in_intercepts = np.abs(point.gradient[-1]).sum() * objective.typical_residual(point.loss)
+        left = point.loss - gap.lower_bound(point.loss) + point.smoothing_gap + in_intercepts
+        return not left < self._tol * self.scale(point)
 
     def scale(self, point: Iterate) -> float:
         return max(point.value, EXACT_FIT * self._null_loss) / self._inflation

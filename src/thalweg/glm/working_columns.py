@@ -7,8 +7,9 @@ import numpy as np
 from thalweg.blocks.memory import InMemory
 from thalweg.glm.column_descent import ColumnDescent
 from thalweg.glm.column_model import MODEL_SWEEPS, SPARSE_ENTRY, SWEEP_CALL, dense_costs
-from thalweg.glm.costs import CostModel, HessianPlan
+from thalweg.glm.costs import HessianPlan
 from thalweg.glm.objective import Iterate, LinearObjective
+from thalweg.glm.plan import Plan
 
 # Which columns.
 TALL_SHARE, WIDE_SHARE = 0.05, 0.15  # of them all, at first. Few rows rank the columns poorly
@@ -31,8 +32,8 @@ POOR_REDUCTION, MOST_POOR_ROUNDS = (
 # How precisely, as the largest KKT violation.
 LOOSEST_KKT, TIGHTEST_KKT = 0.2, 5e-7  # the certificate needs a violation a little below the default `tol`
 SETTLED_DENSE, SETTLED_SPARSE = 0.3, 3.0  # from here on, the columns that were left out seldom come in
-ONE_ROUND_KKT = 2.5  # from a larger violation, rounding in float32 keeps the tightest out of reach
-FIRST_ROUND_REDUCTION = 1e-4  # so that round stops about one Newton step short of it
+ONE_ROUND_REDUCTION = 2e-7  # the most that rounding in float32 allows
+FIRST_ROUND_REDUCTION = 1e-4  # where that is too little, the round stops about one Newton step short
 POLISHED_KKT = 0.01  # from here on, a small problem gets all its digits from the Hessian
 LEAST_KKT_REDUCTION = 0.1  # in any round
 KKT_ROUNDING = 1e-13  # no smaller violation can be told from none
@@ -50,16 +51,17 @@ class Budget(NamedTuple):
 class WorkingColumns:
     """Gives `ProximalNewton` its directions by `ColumnDescent`, for as long as that is the cheaper way."""
 
-    def __init__(self, objective: LinearObjective, costs: CostModel) -> None:
+    def __init__(self, objective: LinearObjective, plan: Plan) -> None:
+        costs, self._tightest = plan.costs, max(TIGHTEST_KKT, (plan.tol or 0) / 2)
+        self._polishes = plan.polishes and costs.small  # the last digits then come from the Hessian
         self._objective, self._costs, blocks = objective, costs, objective.blocks
         # Smoothing puts nearly all the curvature on a few rows, and sweeps then crawl.
         self._possible = isinstance(blocks, InMemory) and objective.outputs == 1 and not objective.smoothing
         self._sparse = isinstance(blocks, InMemory) and not isinstance(blocks.block.rows, np.ndarray)
         self._descent: ColumnDescent | None = None
-        # A small problem ends on the Hessian, so a copy must save it several measures of that.
-        self._yields_to_hessian = costs.small and (
-            self._sparse or objective.family.quadratic or blocks.stored < LEAST_COPIED
-        )
+        # On a small problem, a copy must save several measures of the Hessian.
+        few_measures = objective.family.quadratic or not plan.polishes or blocks.stored < LEAST_COPIED
+        self._yields_to_hessian = self._polishes if self._sparse else costs.small and few_measures
         self._violation, self._poor_rounds = np.inf, 0
         self.failed = False
         """Whether even the most sweeps left a working set unsolved, so that no more are tried."""
@@ -73,7 +75,7 @@ class WorkingColumns:
         self, chosen: np.ndarray, plan: HessianPlan | None, violation: float, steps_made: int
     ) -> Budget | None:
         """The descent may cost as much as the Hessian's way would. None says that this is the better one."""
-        polishing = self._costs.small and violation < POLISHED_KKT
+        polishing = self._polishes and violation < POLISHED_KKT
         if not self._possible or self.failed or (plan and (self._yields_to_hessian or polishing)):
             return None
         objective, one_pass, rows = self._objective, self._costs.one_pass, self._objective.blocks.rows
@@ -130,11 +132,12 @@ class WorkingColumns:
     def _tolerance(self, violation: float, budget: Budget, is_complete: bool) -> float:
         """The last digits are in vain if further columns come in, but they may save a pass over the rows."""
         if budget.usual < self._costs.one_pass / 2:
-            tol = TIGHTEST_KKT
+            tol = self._tightest
         elif is_complete or violation < (SETTLED_SPARSE if self._sparse else SETTLED_DENSE):
-            tol = TIGHTEST_KKT if violation < ONE_ROUND_KKT else FIRST_ROUND_REDUCTION * violation
+            in_reach = ONE_ROUND_REDUCTION * violation < self._tightest
+            tol = self._tightest if in_reach else FIRST_ROUND_REDUCTION * violation
         else:
             tol = LOOSEST_KKT
-        if self._costs.small and not budget.is_last_resort:
+        if self._polishes and not budget.is_last_resort:
             tol = max(tol, POLISHED_KKT / 2)
         return max(min(tol, LEAST_KKT_REDUCTION * violation), KKT_ROUNDING)
