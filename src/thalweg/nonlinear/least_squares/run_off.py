@@ -24,11 +24,14 @@ MAX_FIRST_RISE = 1e-2  # of the data's variation: a profile that leaves its leve
 MIN_RISE_GROWTH = 3.0  # from one point to the next. A rise as 1/parameter has 10
 
 
-def refit(oracle: LeastSquaresOracle, x: np.ndarray, held: np.ndarray, steps: int, tol: float) -> Engine:
+def refit(
+    oracle: LeastSquaresOracle, x: np.ndarray, held: np.ndarray, steps: int, tol: float, quickly: bool = False
+) -> Engine:
     """Levenberg-Marquardt from `x`, in the parameters that aren't `held`."""
     engine = oracle.new_engine(tol)
     engine.vector("lower")[held] = engine.vector("upper")[held] = x[held]
-    for _ in oracle.accurate_jacobian(engine).descend(x, steps):
+    jacobian = next(oracle.jacobians(engine)) if quickly else oracle.accurate_jacobian(engine)
+    for _ in jacobian.descend(x, steps):
         pass
     return engine
 

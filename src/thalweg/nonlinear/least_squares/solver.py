@@ -113,7 +113,7 @@ class CurveSolver:
             return False
         x, rss = start, math.inf
         for held in (is_reversed, np.zeros_like(is_reversed)):
-            engine = refit(oracle, x, held, MAX_REFIT_STEPS, self.tol)
+            engine = refit(oracle, x, held, MAX_REFIT_STEPS, self.tol, quickly=True)
             x, rss = engine.x.copy(), float(engine.state["rss"])
         if not rss / oracle.rows < NOTABLY_LOWER * self._values[-1]:
             return False
