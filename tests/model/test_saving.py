@@ -131,6 +131,7 @@ def test_a_cut_or_changed_byte_is_refused(path):
         {"loss": "x"},
         {"classes": None},
         {"encoder": {}},
+        {"seen": {"filled": ""}},
     ],
     ids=str,
 )
