@@ -138,12 +138,12 @@ def test_a_growing_gram_matrix_gives_the_peers_lasso(only_sweeps, monkeypatch):
     assert fit.coef[0] == pytest.approx(peer.coef_, abs=1e-5)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed, shape", list(enumerate([(2000, 20)] * 4 + [(300, 900)] * 2)))
 @pytest.mark.parametrize("loss", ["squared", "logistic"])
-def test_a_timestamp_in_nanoseconds_is_certified(loss, seed):
+def test_a_timestamp_in_nanoseconds_is_certified(loss, seed, shape):
     """Its scaled L1 strength is below the gradient's rounding."""
     rng = np.random.default_rng(seed)
-    X = rng.normal(size=(2000, 20))
+    X = rng.normal(size=shape)
     y = reference.target_for(loss, X[:, :5].sum(axis=1), rng)
     in_seconds, in_nanoseconds = (
         reference.fit(

@@ -81,7 +81,7 @@ class ProximalNewton:
     def step(self, objective: LinearObjective, point: Iterate, measure: bool) -> Step:
         if self._steps >= CREEPING_STEPS and point.theta.size <= orthant_newton.LARGEST:
             self.name = orthant_newton.OrthantNewton.name
-            return orthant_newton.OrthantNewton(objective).step(objective, point, measure)
+            return orthant_newton.OrthantNewton().step(objective, point, measure)
         theta, gradient = point.theta.ravel(), point.gradient.ravel()
         nonzero, kkt_ratio = (theta != 0).nonzero()[0], np.abs(gradient) * self._inverse_l1
         off_balance = np.abs(gradient[nonzero] + self._l1[nonzero] * np.sign(theta[nonzero]))

@@ -184,8 +184,8 @@ class LinearSolver:
         if self.plan.solver != "newton":
             yield self._by_specialised_solver(budget)
         yield self._by_newton(directions, budget)
-        if objective.penalty.l1.size and self._null_model.size <= orthant_newton.LARGEST:
-            yield self._by_newton(orthant_newton.OrthantNewton, budget)
+        if objective.penalty.l1.size and orthant_newton.suits(self._best.theta):
+            yield self._by_newton(lambda _: orthant_newton.OrthantNewton(), budget)
 
     def _by_exact_newton(self, narrow: ExactNewton, budget: int) -> Iterator[Incumbent]:
         with suppress(SmallPivot):
