@@ -20,6 +20,7 @@ from thalweg.views.runs import landscape_of, thinned
 MOST_RECORDS = 2001  # of a run: each is a frame, with its step's numbers and its fitted curve
 WIDE_RATIO = 30  # a loss that falls by this factor goes on a log scale, which reaches as far above the start
 DEEPEST_FALL = 1e-12  # of the starting loss: what lies below is of no interest
+LOG_NOTCH, LINEAR_NOTCH = 1 / 4, 1 / 8  # the loss axis moves in such steps: of a decade, and of the fall
 
 
 class Explorer:
@@ -125,9 +126,15 @@ def _loss_axis(runs: list[Run]) -> dict[str, Any]:
     lowest, highest = max(float(losses.min()), -1e300), float(losses.max())
     if lowest >= 0 and start > WIDE_RATIO * lowest:
         low, high = max(lowest, start * DEEPEST_FALL), min(highest, start * WIDE_RATIO)
-        return {"log": True, "range": [float(np.log10(low)) - 0.2, float(np.log10(high)) + 0.2]}
+        return {"log": True, "range": _widened(np.log10(low), np.log10(high), LOG_NOTCH)}
     fall = start - lowest or abs(start) or 1.0
-    return {"log": False, "range": [lowest - fall / 20, min(highest, start + fall) + fall / 20]}
+    notch = LINEAR_NOTCH * 2.0 ** np.floor(np.log2(fall))
+    return {"log": False, "range": _widened(lowest, min(highest, start + fall), notch)}
+
+
+def _widened(low: float, high: float, notch: float) -> list[float]:
+    """A range with a margin, in whole notches. The page then seldom has to draw its axes again."""
+    return [float(notch * np.floor(low / notch - 0.5)), float(notch * np.ceil(high / notch + 0.5))]
 
 
 def _labels(choices: list[Choice]) -> list[str]:

@@ -147,17 +147,18 @@ export class LossCurve extends Picture {
       : { type: "linear", range: [0, lastStep || 1] };
     this.margin.l = log ? 66 : roomForTicks(range);
     const ticks = log && range[1] - range[0] < LossCurve.FEW_DECADES ? { dtick: "D2" } : {}; // at 1, 2 and 5
-    this.draw(
-      runs.map((run) => ({ x: run.step, y: run.loss, mode: "lines", line: { color: run.colour, width: 1.7 } })),
-      [{ title: "step", ...steps, exponentformat: "none" }, { title: "loss", type: log ? "log" : "linear", range, ...ticks }],
-    );
+    const axes = [{ title: "step", ...steps, exponentformat: "none" }, { title: "loss", type: log ? "log" : "linear", range, ...ticks }];
+    const frame = JSON.stringify([axes, this.holder.clientWidth, this.holder.clientHeight]);
+    if (frame !== this.frame) this.draw([], axes);
+    this.frame = frame;
+    this.curves = runs.map((run) => stroke(line(this.pixels(run.step, run.loss)), run.colour, 1.7));
   }
 
   showStep(runs, records, step) {
     const [x] = this.pixel(step, 1);
     const heads = runs.flatMap((run, at) =>
       this.pixels([run.step[records[at]]], [run.loss[records[at]]]).map((point) => dot(point, run.colour, 4.5)));
-    this.layer.replaceChildren(stroke(`M${x},0V${this.size[1]}`, GREY, 1, { class: "cursor" }), ...heads);
+    this.layer.replaceChildren(...this.curves, stroke(`M${x},0V${this.size[1]}`, GREY, 1, { class: "cursor" }), ...heads);
   }
 }
 
