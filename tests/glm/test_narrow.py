@@ -1,5 +1,6 @@
 """The fused pass over a narrow array, against the general passes and NumPy's solve."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -10,12 +11,13 @@ from reference import target_for
 
 import thalweg as tw
 from thalweg.blocks.memory import InMemory
-from thalweg.blocks.rows import Block
+from thalweg.blocks.rows import Block, Coded, densify
 from thalweg.blocks.source import sample_of
 from thalweg.glm import formulation
 from thalweg.glm.hessian import hessian_vector_products
 from thalweg.glm.narrow import ExactNewton, SmallPivot
 from thalweg.glm.options import Options
+from thalweg.glm.scaling import for_rules
 
 
 def objective_of(block, loss, classes=0, alpha=0.01, threads=1):
@@ -60,6 +62,21 @@ def test_a_dependence_that_only_pivoting_shows_is_left_to_the_general_route():
     newton = ExactNewton.of(objective)
     with pytest.raises(SmallPivot):
         newton.step(objective, newton.evaluate(objective.null_model()), False)
+
+
+@pytest.mark.parametrize(("loss", "classes"), [("squared", 0), ("logistic", 3)])
+@pytest.mark.parametrize("numbers", [0, 3])
+def test_a_tables_codes_are_swept_as_their_columns(loss, classes, numbers):
+    rng = np.random.default_rng(9)
+    codes = np.column_stack([rng.random(301) < 0.8, rng.integers(2, 6, 301)]).astype(np.int32) + numbers
+    codes[::7, 1] = -1
+    table, y = Coded(rng.normal(5, 1, (301, numbers)), codes, numbers + 6), np.arange(301.0) % 3
+    coded, dense = (objective_of(Block(rows, y), loss, classes) for rows in (table, densify(table)))
+    scaling = for_rules(dense.statistics, intercept=True, scale=True)  # it centres a common level too
+    theta = rng.normal(size=(numbers + 7, dense.outputs)) / 3
+    found, expected = (ExactNewton.of(replace(each, scaling=scaling)) for each in (coded, dense))
+    found, expected = (each.step(dense, each.evaluate(theta), False) for each in (found, expected))
+    assert found.direction == pytest.approx(expected.direction, rel=1e-10)
 
 
 def exact_least_squares(X, y, weight):

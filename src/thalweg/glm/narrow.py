@@ -1,10 +1,11 @@
-"""Newton's direction for a narrow array in memory, whose Hessian comes with each gradient for little more."""
+"""Newton's direction for narrow rows in memory, whose Hessian comes with each gradient for little more."""
 
 from functools import partial
 
 import numpy as np
 
 from thalweg.blocks.memory import InMemory
+from thalweg.blocks.rows import Coded
 from thalweg.glm.cholesky import PIVOT_TOLERANCE
 from thalweg.glm.dependence import Dependence
 from thalweg.glm.directions import LANDING_PIVOT, SMALL_PROBLEM_PIVOT, Step
@@ -18,6 +19,7 @@ from thalweg.kernels.storage import frozen
 # Costs are in nanoseconds, of a pass with the Hessian.
 CHEAP_ROW, CHEAP_PASS = 30, 1.5e6  # beyond both, a Hessian on a sample, kept for several steps, is quicker
 # Softmax takes more steps, so half that pass is its limit.
+CODED_HANDICAP = 2  # the other methods skip the zeros of a table's categories
 FREE_PASS = 6e4  # less than the Python around a fit. Such passes are repeated to full precision
 LEAST_SAMPLED_PASS = 1.5e5  # a cheaper one doesn't repay a start from a sample
 SAMPLE_SHARE, LARGEST_SHARE, ROWS_PER_PARAMETER = 1 / 16, 1 / 4, 20
@@ -59,11 +61,13 @@ class ExactNewton:
 
     @classmethod
     def of(cls, objective: LinearObjective) -> "ExactNewton | None":
-        """None unless the objective is smooth, and its rows are a narrow array in memory."""
+        """None unless the objective is smooth, and its rows are a narrow array or table in memory."""
         blocks, outputs = objective.blocks, objective.outputs
         if objective.family.piecewise or objective.user_penalty.l1.size or not can_sweep(blocks, outputs):
             return None
+        assert isinstance(blocks, InMemory)
         row = row_cost(blocks.width, outputs, hessian=True)
+        row *= CODED_HANDICAP if isinstance(blocks.block.rows, Coded) else 1
         is_cheap = row < CHEAP_ROW or row * blocks.rows < CHEAP_PASS / (1 + objective.softmax)
         return cls(objective) if is_cheap and (blocks.width + 1) * outputs <= MOST_PARAMETERS else None
 

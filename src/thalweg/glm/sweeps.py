@@ -1,4 +1,4 @@
-"""Passes over an array of few columns in memory, by `kernels/narrow.py`."""
+"""Passes over an array or a table of few columns in memory, by `kernels/narrow.py`."""
 
 from functools import partial
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.blocks.memory import InMemory, split
+from thalweg.blocks.rows import Block, Coded
 from thalweg.blocks.source import Blocks
 from thalweg.blocks.threads import in_threads
 from thalweg.kernels import narrow
@@ -19,14 +20,16 @@ OUTPUT_COST, COLUMN_COST, PRODUCT_COST = 1.5, 0.25, 0.018
 THREAD_PASS = 1.1e5  # nanoseconds for each thread. Waking one and waiting for it takes half of this
 LONGEST_CALL = 1e8  # nanoseconds, since a kernel can't be interrupted
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+_NO_CODES = frozen(np.empty((0, 0), np.int32))
 
 
 def can_sweep(blocks: Blocks, outputs: int) -> bool:
     """Whether these are rows for `Sweeps`."""
-    if not (isinstance(blocks, InMemory) and isinstance(rows := blocks.block.rows, np.ndarray)):
+    if not isinstance(blocks, InMemory) or blocks.width > MOST_COLUMNS or outputs > MOST_CLASSES:
         return False
-    is_narrow = blocks.width <= MOST_COLUMNS and outputs <= MOST_CLASSES
-    return is_narrow and (rows.size <= MOST_COPIED or rows.dtype in _FLOATS)
+    if isinstance(rows := blocks.block.rows, np.ndarray):
+        return rows.size <= MOST_COPIED or rows.dtype in _FLOATS
+    return isinstance(rows, Coded)
 
 
 def row_cost(width: int, outputs: int, hessian: bool) -> float:
@@ -56,8 +59,7 @@ class Sweeps:
         parts = split(blocks.block, self._threads * (1 + int(self.cost / LONGEST_CALL / self._threads)))
         rooms = [aligned_zeros(height, narrow.RUN) for _ in range(self._threads)]
         self._parts = [
-            ((_as_read(part.rows, blocks.stored), *map(frozen, part[1:4])), rooms[at % self._threads])
-            for at, part in enumerate(parts)
+            (*_as_read(part, blocks.stored), rooms[at % self._threads]) for at, part in enumerate(parts)
         ]
 
     def __call__(self, weights: np.ndarray, measure: bool) -> np.ndarray:
@@ -72,13 +74,15 @@ class Sweeps:
     def _sums(self, weights: np.ndarray, measure: bool, part: Any) -> np.ndarray:
         sums = np.zeros(self._shape)
         sweep = narrow.sweep if weights.shape[1] == 1 else narrow.sweep_softmax
-        sweep(part[0], self._loss, weights, self._centre, self._lines, measure, part[1], sums)
+        block, codes, room = part
+        sweep(block, codes, self._loss, weights, self._centre, self._lines, measure, room, sums)
         return sums
 
 
-def _as_read(rows: Any, entries: int) -> np.ndarray:
-    if entries <= MOST_COPIED:
-        return readable(rows)
-    view = rows.view()
-    view.flags.writeable = False
-    return view
+def _as_read(block: Block, entries: int) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+    """The kernels' `block` and `codes`."""
+    rows: Any = block.rows
+    numbers, codes = (rows.numbers, frozen(rows.codes)) if isinstance(rows, Coded) else (rows, _NO_CODES)
+    numbers = readable(numbers) if entries <= MOST_COPIED else numbers.view()
+    numbers.setflags(False)
+    return (numbers, *map(frozen, block[1:4])), codes

@@ -80,17 +80,27 @@ def typed_loss(name: str, parameter: float) -> np.ndarray:
 
 
 # `block` and `lines` are a `Block` and `Lines` as plain tuples, which pass faster. `loss` is a `typed_loss`.
+# `codes` are those of `Coded` rows, whose numbers are in `block`. An array's are empty.
 
 
 @kernel
 def sweep(
-    block: Any, loss: Any, weights: Any, centre: Any, lines: Any, measure: bool, room: Any, sums: Any
+    block: Any,
+    codes: Any,
+    loss: Any,
+    weights: Any,
+    centre: Any,
+    lines: Any,
+    measure: bool,
+    room: Any,
+    sums: Any,
 ) -> None:
     """Add one output's loss and gradient to `sums`, and with `measure` its Hessian."""
     (rows, target, weight, offset), (predictions, columns, left, _, size, _) = block, lines
     for start in range(0, len(rows), RUN):
         end, skipped = min(start + RUN, len(rows)), 0 if measure else size
-        _load_run(rows[start:end], centre, room, columns)
+        _load_run(rows[start:end], centre, room, columns, size - 1)
+        _load_levels(codes[start:end], centre, room, columns, rows.shape[1])
         _predict(room, columns, end - start, weights, predictions)
         sums[-1, 0] += _terms(
             loss, target[start:end], weight[start:end], offset[start:end], room, left + size
@@ -104,14 +114,23 @@ def sweep(
 
 @kernel
 def sweep_softmax(
-    block: Any, loss: Any, weights: Any, centre: Any, lines: Any, measure: bool, room: Any, sums: Any
+    block: Any,
+    codes: Any,
+    loss: Any,
+    weights: Any,
+    centre: Any,
+    lines: Any,
+    measure: bool,
+    room: Any,
+    sums: Any,
 ) -> None:
     """`sweep` for softmax, where the offsets cancel."""
     (rows, target, weight, _), (predictions, columns, left, _, lefts, _) = block, lines
     size, classes = weights.shape
     for start in range(0, len(rows), RUN):
         end = min(start + RUN, len(rows))
-        _load_run(rows[start:end], centre, room, columns)
+        _load_run(rows[start:end], centre, room, columns, size - 1)
+        _load_levels(codes[start:end], centre, room, columns, rows.shape[1])
         for line in range(columns, columns + size if weight.size else 0):
             for i in range(uint64(end - start)):  # a row of no weight may hold numbers too large to multiply
                 room[uint64(line), i] *= weight[uint64(start) + i] != 0
@@ -128,7 +147,7 @@ def add_gram(rows: Any, curvature: Any, centre: Any, lines: Any, room: Any, sums
     _, columns, left, _, size, _ = lines
     for start in range(0, len(rows), RUN):
         end = min(start + RUN, len(rows))
-        _load_run(rows[start:end], centre, room, columns)
+        _load_run(rows[start:end], centre, room, columns, size - 1)
         for i in range(uint64(end - start)):
             room[CURVATURE, i] = curvature[uint64(start) + i]
         for column in range(size):
@@ -167,17 +186,29 @@ def _by_order(rows: Any, centre: Any, room: Any, first: Any) -> Any:
 
 
 @called
-def _load_run(rows: Any, centre: Any, room: Any, first: int) -> None:
-    """The columns less their `centre`, and a column of ones. Zeros fill up the last vector.
+def _load_run(rows: Any, centre: Any, room: Any, first: int, width: int) -> None:
+    """The columns less their `centre`, and ones after all `width` of them. Zeros fill up the last vector.
 
     `centre` may be empty for rows in C order.
     """
-    count, width = rows.shape
+    count = len(rows)
     _gather(rows, centre, room, first)
     for i in range(uint64(RUN)):
         room[uint64(first + width), i] = 1.0
     for line in range(first, first + width + 1 if count % LANES else first):
         store(room, line * RUN + count, -count % LANES, zeros())
+
+
+@called
+def _load_levels(codes: Any, centre: Any, room: Any, first: int, numbers: int) -> None:
+    """The one-hot columns less their `centre`. They follow so many `numbers`."""
+    for j in range(uint64(numbers), uint64(centre.size)):
+        for i in range(uint64(RUN)):
+            room[uint64(first) + j, i] = -centre[j] if i < uint64(len(codes)) else 0.0
+    for group in range(uint64(codes.shape[1])):
+        for i in range(uint64(len(codes))):
+            if codes[i, group] >= 0:
+                room[uint64(first + codes[i, group]), i] += 1.0
 
 
 def _copy_columns(rows: Any, centre: Any, room: Any, first: int) -> None:
