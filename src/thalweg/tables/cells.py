@@ -42,7 +42,7 @@ def distinct(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
     # Polars would list the categories one by one. A code that no cell has gets the first cell's value.
     rows = np.zeros(count + 1, np.uint32)
     rows[positions] = np.arange(len(cells), dtype=np.uint32)
-    return pl.concat([cells.gather(rows[:-1]).cast(pl.String), _NULL]), positions
+    return pl.concat([cells[rows[:-1]].cast(pl.String), _NULL]), positions
 
 
 def _are_small_counts(cells: pl.Series) -> bool:

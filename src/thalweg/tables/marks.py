@@ -59,6 +59,8 @@ def shown_marks(text: pl.Series, columns: np.ndarray) -> frozenset[str]:
     A column in which some marks are no number's, as in addresses and versions, proves nothing.
     """
     marked = text.str.contains(r"[.,]\d").to_numpy()
+    if not marked.any():
+        return frozenset()
     text, columns = text.filter(marked), columns[marked]
     point, comma = (text.str.contains(pattern).to_numpy() for pattern in _WRITTEN_WITH.values())
     lead = np.bincount(columns, point.astype(float) - comma)

@@ -83,17 +83,15 @@ class LevelCounts:
     def _merge(self) -> pl.DataFrame:
         if self._waiting:
             merged = _summed(pl.concat(self._parts))
-            levels = cells.levels(merged["value"])
+            written = merged["value"]
+            levels = cells.levels(written)
             if levels.has_nulls():
-                self.gap_spellings.update(
-                    merged["value"].filter(levels.is_null()).fill_null("").str.strip_chars()
-                )
-            # A stored number keeps its mark, for the column's reading.
-            levels = merged["value"].zip_with(merged["value"].str.starts_with(cells.STORED), levels)
-            if not levels.equals(merged["value"]):
+                self.gap_spellings.update(written.filter(levels.is_null()).fill_null("").str.strip_chars())
+            if not levels.equals(written):  # a stored number keeps its mark, for the column's reading
+                levels = written.zip_with(written.str.starts_with(cells.STORED), levels)
                 merged = _summed(merged.with_columns(value=levels))
-            self.gaps = self.gaps or merged["value"].null_count()
-            merged = merged.drop_nulls()
+            if gaps := merged["value"].null_count():
+                self.gaps, merged = self.gaps or gaps, merged.drop_nulls()
             if not self.overflowed:
                 self._examples = merged
             if merged.height > self.limit:
