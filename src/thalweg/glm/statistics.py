@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.blocks.rows import Block, Coded, Csr, densify, take
+from thalweg.glm.sweeps import is_read_in_place, read_only
 from thalweg.kernels.columns import (
     MOMENT_RECORD,
     Description,
@@ -17,14 +18,14 @@ from thalweg.kernels.columns import (
     describe,
     summarise_moments,
 )
-from thalweg.kernels.storage import NOTHING, aligned_zeros, tiles
+from thalweg.kernels.lanes import LANES
+from thalweg.kernels.narrow import RUN
+from thalweg.kernels.narrow_moments import add_narrow_moments
+from thalweg.kernels.storage import NOTHING, SHORT_ROW, aligned_zeros, tiles
 
 SHARE_ROUNDING = 1e-13, 1e-9  # the least and most that a share may fall short of 1 by rounding alone
 RESTING_SHARE = 0.5 - 1e-9  # a column rests if less than this is off its extreme; an even split doesn't
 THIRD_VALUE_ROUNDING = 1e-12  # a smaller share between the two extremes is rounding
-LONG_ROW = 512  # entries
-LONG_COLUMN = 40_000  # rows. In Fortran order, a call for each such column takes less than transposing it
-LEAST_JOINED_ENTRIES = 1 << 13  # in a block: with fewer, the second call costs more than is saved
 
 
 @dataclass
@@ -177,47 +178,43 @@ def target_sums(target: np.ndarray, weight: np.ndarray | None, classes: int) -> 
 
 
 def _summary(block: Block, origin: np.ndarray, ties: bool) -> np.ndarray:
-    rows, width = block.rows, len(origin)
-    is_long = len(block.target) >= LONG_COLUMN and block.weight is None
-    if is_long and isinstance(rows, np.ndarray) and width > 1 and rows.strides[0] == rows.itemsize:
-        columns = (block._replace(rows=rows[:, j : j + 1]) for j in range(width))
-        return np.hstack([_summary(column, origin[j : j + 1], ties) for j, column in enumerate(columns)])
-    summary = np.empty((7, width))
-    summarise_moments(_moments(block, origin, ties), summary)
+    """The arrays of `Statistics`, as rows."""
+    if isinstance(rows := block.rows, Coded):
+        count = rows.numbers.shape[1]
+        numbers = _summary(block._replace(rows=rows.numbers), origin[:count], ties)
+        return np.concatenate([numbers, _summary_of_levels(block, rows)[:, count:]], axis=1)
+    is_short = isinstance(rows, np.ndarray) and len(origin) <= SHORT_ROW
+    summary = np.empty((7, len(origin)))
+    summarise_moments((_narrow_moments if is_short else _moments)(block, origin, ties), summary)
     return summary
 
 
+def _summary_of_levels(block: Block, rows: Coded) -> np.ndarray:
+    """A level's entries are all 1, so counting them is enough."""
+    filled = np.zeros(rows.width)
+    for tile in tiles(block._replace(rows=rows._replace(numbers=rows.numbers[:, :0]))):
+        add_columns(tile, NOTHING, filled)
+    low, high = np.where(filled > 0, 1.0, [[np.inf], [-np.inf]])
+    return np.array([filled, filled > 0, 0 * filled, low, high, filled, filled])
+
+
 def _moments(block: Block, origin: np.ndarray, ties: bool) -> Any:
-    rows, width, joined = block.rows, len(origin), _rows_to_join(block)
-    size = width * joined
-    if isinstance(rows, Csr):  # its columns lie far apart, so each one's figures are kept together
-        moments: Any = aligned_zeros(8 * size).view(MOMENT_RECORD)
+    width = len(origin)
+    if isinstance(block.rows, Csr):  # its columns lie far apart, so each one's figures are kept together
+        moments: Any = aligned_zeros(8 * width).view(MOMENT_RECORD)
     else:
-        moments = Moments(*aligned_zeros(8, size // 8 * 8 + 8)[:, :size])
+        moments = Moments(*aligned_zeros(8, width // 8 * 8 + 8)[:, :width])
     clear_moments(origin, moments)
-    parts = [block]
-    if isinstance(rows, Coded):  # a level's entries are all 1, so counting them is enough
-        parts, levels = [block._replace(rows=rows.numbers)], slice(rows.numbers.shape[1], None)
-        for tile in tiles(block._replace(rows=rows._replace(numbers=rows.numbers[:, :0]))):
-            add_columns(tile, NOTHING, moments.filled)
-        seen = moments.filled > 0
-        moments.origin[levels] = seen[levels]
-        moments.low[seen] = moments.high[seen] = 1
-        moments.at_low[levels] = moments.at_high[levels] = moments.filled[levels]
-    elif isinstance(rows, np.ndarray) and joined > 1:
-        count = len(rows) // joined
-        long_rows = rows[: count * joined].reshape(count, size)
-        parts = [Block(long_rows, block.target[:count]), block.part(slice(count * joined, None))]
-    for part in parts:
-        for tile in tiles(part):
-            add_moments(tile, moments, ties)
+    for tile in tiles(block):
+        add_moments(tile, moments, ties)
     return moments
 
 
-def _rows_to_join(block: Block) -> int:
-    """How many short rows to read as one, since the loop over a row is fast only where that is long."""
-    rows = block.rows
-    if not isinstance(rows, np.ndarray) or block.weight is not None or not rows.flags.c_contiguous:
-        return 1
-    whole_vectors = LONG_ROW // max(rows.shape[1], 1) // 8 * 8
-    return max(whole_vectors, 1) if rows.size > LEAST_JOINED_ENTRIES else 1
+def _narrow_moments(block: Block, origin: np.ndarray, ties: bool) -> Moments:
+    width = len(origin)
+    figures, room = aligned_zeros(8, width * LANES), aligned_zeros(width + 1 + LANES, RUN)
+    moments = Moments(*figures)
+    clear_moments(origin, moments)
+    for tile in tiles(block, convert=not is_read_in_place(block.rows)):
+        add_narrow_moments(read_only(tile.rows), tile.weight, np.zeros(width), figures, ties, room)
+    return moments

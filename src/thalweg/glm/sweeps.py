@@ -28,8 +28,20 @@ def can_sweep(blocks: Blocks, outputs: int) -> bool:
     if not isinstance(blocks, InMemory) or blocks.width > MOST_COLUMNS or outputs > MOST_CLASSES:
         return False
     if isinstance(rows := blocks.block.rows, np.ndarray):
-        return rows.size <= MOST_COPIED or rows.dtype in _FLOATS
+        return rows.size <= MOST_COPIED or is_read_in_place(rows)
     return isinstance(rows, Coded)
+
+
+def is_read_in_place(rows: Any) -> bool:
+    """Whether a narrow array goes to the kernels as it lies, in whatever order."""
+    return rows.size > MOST_COPIED and rows.dtype in _FLOATS
+
+
+def read_only(rows: np.ndarray) -> np.ndarray:
+    """A view, so that a kernel is compiled once for each order."""
+    view = rows.view()
+    view.setflags(False)  # type: ignore[call-arg]  # the keyword would double the time
+    return view
 
 
 def row_cost(width: int, outputs: int, hessian: bool) -> float:
@@ -83,6 +95,5 @@ def _as_read(block: Block, entries: int) -> tuple[tuple[np.ndarray, ...], np.nda
     """The kernels' `block` and `codes`."""
     rows: Any = block.rows
     numbers, codes = (rows.numbers, frozen(rows.codes)) if isinstance(rows, Coded) else (rows, _NO_CODES)
-    numbers = readable(numbers) if entries <= MOST_COPIED else numbers.view()
-    numbers.setflags(False)
+    numbers = readable(numbers) if entries <= MOST_COPIED else read_only(numbers)
     return (numbers, *map(frozen, block[1:4])), codes

@@ -47,10 +47,11 @@ class Description(NamedTuple):
 
 @kernel
 def clear_moments(first_row: Any, moments: Any) -> None:
-    """Begin each column's moments, about its value in a row of the data. `moments` may repeat the columns."""
-    for first in range(0, moments.origin.size, max(first_row.size, 1)):
+    """Begin each column's moments, about its value in a row of the data. `moments` may repeat each column."""
+    repeats = uint64(moments.origin.size // max(first_row.size, 1))
+    for repeat in range(repeats):
         for column in range(uint64(first_row.size)):
-            j = uint64(first) + column
+            j = column * repeats + repeat
             moments.origin[j], moments.low[j], moments.high[j] = first_row[column], np.inf, -np.inf
             moments.filled[j] = moments.sums[j] = moments.squares[j] = 0.0
             moments.at_low[j] = moments.at_high[j] = 0.0
@@ -65,7 +66,7 @@ def summarise_moments(moments: Any, summary: Any) -> None:
         filled = sums = squares = at_low = at_high = 0.0
         low, high = np.inf, -np.inf
         for repeat in range(repeats):
-            j = repeat * width + column
+            j = column * repeats + repeat
             filled += moments.filled[j]
             sums += moments.sums[j]
             squares += moments.squares[j]
@@ -76,7 +77,7 @@ def summarise_moments(moments: Any, summary: Any) -> None:
         spread = squares - sums * deviation
         figures = (
             filled,
-            moments.origin[column] + deviation,
+            moments.origin[column * repeats] + deviation,
             0.0 if spread < 0 else spread,
             low,
             high,

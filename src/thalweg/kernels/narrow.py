@@ -99,7 +99,7 @@ def sweep(
     (rows, target, weight, offset), (predictions, columns, left, _, size, _) = block, lines
     for start in range(0, len(rows), RUN):
         end, skipped = min(start + RUN, len(rows)), 0 if measure else size
-        _load_run(rows[start:end], centre, room, columns, size - 1)
+        load_run(rows[start:end], centre, room, columns, size - 1)
         _load_levels(codes[start:end], centre, room, columns, rows.shape[1])
         _predict(room, columns, end - start, weights, predictions)
         sums[-1, 0] += _terms(
@@ -129,7 +129,7 @@ def sweep_softmax(
     size, classes = weights.shape
     for start in range(0, len(rows), RUN):
         end = min(start + RUN, len(rows))
-        _load_run(rows[start:end], centre, room, columns, size - 1)
+        load_run(rows[start:end], centre, room, columns, size - 1)
         _load_levels(codes[start:end], centre, room, columns, rows.shape[1])
         for line in range(columns, columns + size if weight.size else 0):
             for i in range(uint64(end - start)):  # a row of no weight may hold numbers too large to multiply
@@ -147,7 +147,7 @@ def add_gram(rows: Any, curvature: Any, centre: Any, lines: Any, room: Any, sums
     _, columns, left, _, size, _ = lines
     for start in range(0, len(rows), RUN):
         end = min(start + RUN, len(rows))
-        _load_run(rows[start:end], centre, room, columns, size - 1)
+        load_run(rows[start:end], centre, room, columns, size - 1)
         for i in range(uint64(end - start)):
             room[CURVATURE, i] = curvature[uint64(start) + i]
         for column in range(size):
@@ -186,7 +186,7 @@ def _by_order(rows: Any, centre: Any, room: Any, first: Any) -> Any:
 
 
 @called
-def _load_run(rows: Any, centre: Any, room: Any, first: int, width: int) -> None:
+def load_run(rows: Any, centre: Any, room: Any, first: int, width: int) -> None:
     """The columns less their `centre`, and ones after all `width` of them. Zeros fill up the last vector.
 
     `centre` may be empty for rows in C order.
