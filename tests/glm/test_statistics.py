@@ -24,3 +24,16 @@ def test_short_and_long_rows_give_numpys_figures(rows, width, weighted, storage)
     assert np.array_equal(found.range, (X.min(axis=0), X.max(axis=0)))
     assert np.array_equal(found.at_low, weight @ (found.low == X))
     assert np.array_equal(found.at_high, weight @ (found.high == X))
+
+
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, np.float32, lambda X: X[::-1, ::2]])
+def test_rows_of_no_weight_are_not_seen_in_any_layout(layout):
+    rng = np.random.default_rng(1)
+    X, weight = layout(rng.integers(-3, 4, (30_003, 10)) * 1.0), rng.integers(0, 3, 30_003) * 1.0
+    X[weight == 0], X[:, 1] = np.nan, 0
+    found = gather_statistics(Block(X, weight, weight), X.shape[1], 0, True)
+    X, weight = X[weight > 0], weight[weight > 0]
+    assert found.mean == pytest.approx(np.average(X, axis=0, weights=weight))
+    assert np.array_equal(found.filled, weight @ (X != 0))
+    assert np.array_equal(found.at_low, weight @ (found.low == X))
+    assert found.low[:2].tolist() == [-3, np.inf]

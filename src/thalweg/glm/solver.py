@@ -58,7 +58,7 @@ class LinearSolver:
     bound. If the certificate doesn't hold when it ends, Newton's method goes on from its best point. A small
     problem is polished: solved past `tol`, to full precision.
 
-    A narrow array needs no plan, unless `ExactNewton` leaves it unsettled.
+    Narrow rows need no plan, unless `ExactNewton` leaves them unsettled.
     """
 
     budget = 10_000
@@ -157,7 +157,7 @@ class LinearSolver:
         if not self._narrow and self.plan.solver != "newton":
             return LinearSolver(self._objective, tol, self._start).solve()[0].theta
         start = self._null_model if self._start is None else self._start
-        return _approximate(self._objective, self.null_loss, start, tol)
+        return _approximate(self._objective, self._narrow, self.null_loss, start, tol)
 
     def _reports(self, budget: int) -> Iterator[Incumbent | Ending]:
         """The start, the best point after some or all of at most `budget` steps, and the ending."""
@@ -266,7 +266,7 @@ class LinearSolver:
         if objective.penalty.ridge.size:
             ridge = np.maximum(ridge, objective.user_penalty.ridge)
         sample = replace(sample, user_penalty=sample.user_penalty._replace(ridge=ridge), smoothing=0.0)
-        return _approximate(sample, self.null_loss, self._null_model, WARM_START_TOL)
+        return _approximate(sample, ExactNewton.of(sample), self.null_loss, self._null_model, WARM_START_TOL)
 
     def _solve_part(self, part: LinearObjective, exact_first: bool = False) -> tuple[np.ndarray, float]:
         """A subproblem's optimum and its lower bound."""
@@ -331,9 +331,11 @@ def _directions(planned: Plan, objective: LinearObjective) -> SearchDirection:
     return (ProximalNewton if objective.penalty.l1.size else QuasiNewton)(objective, planned)
 
 
-def _approximate(objective: LinearObjective, null_loss: float, start: np.ndarray, tol: float) -> np.ndarray:
+def _approximate(
+    objective: LinearObjective, narrow: ExactNewton | None, null_loss: float, start: np.ndarray, tol: float
+) -> np.ndarray:
     rule = UntilNear(tol, null_loss, objective.outlier_inflation)
-    if narrow := ExactNewton.of(objective):
+    if narrow:
         with suppress(SmallPivot):
             return _last_point(DampedNewton(objective, lambda _: narrow, null_loss), start, rule)
     directions = partial(_directions, plan(Shape.of(objective), tol=tol))
