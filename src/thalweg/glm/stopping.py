@@ -17,6 +17,7 @@ LANDING_ROUNDING = 1e-4  # of the allowed gap: a quadratic's predicted minimum m
 LEAST_FALL = 1e-12
 LEAST_KEPT = 0.01  # of the decrement. Steps that gain less between them only creep along the rounding
 IDLE_STEPS, IDLE_POLISHING_STEPS = 50, 2  # in a row, before and after the certificate holds
+IDLE_LANDINGS = 20  # Newton's step lands on a quadratic's optimum, so another only draws the rounding anew
 
 # Polishing: steps past the certificate, for the last digits.
 POLISHING_STEPS, EXACT_FIT_STEPS = 60, 3  # at most, for a small problem and for a large one's exact fit
@@ -101,7 +102,10 @@ class UntilCertified:
         self._record(point, decrement)
         if certificate.settled(point.loss):
             return self._polish(objective, point, decrement, step.exact)
-        if certificate.is_unbounded(point.loss) or self._idle_steps > IDLE_STEPS:
+        lands = objective.family.quadratic and step.correction is not None and not objective.penalty.l1.size
+        if certificate.is_unbounded(point.loss) or self._idle_steps > (
+            IDLE_LANDINGS if lands else IDLE_STEPS
+        ):
             return Next.STOP
         if point.smoothing_gap > decrement and point.smoothing_gap > certificate.allowed_gap(point.loss) / 2:
             return self._sharpen()
