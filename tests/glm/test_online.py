@@ -142,7 +142,7 @@ def test_a_stream_goes_on_through_its_file(classes, tmp_path):
 def test_a_chunk_without_weight_keeps_the_delta_of_a_fit(tmp_path):
     X, y = dense_stream(300)
     model = tw.Regressor("huber").fit(X, y)
-    delta, score = model._model.shape, model.score(X, y)
+    delta, score = model._model.loss_parameter, model.score(X, y)
     model.partial_fit(X[:1], y[:1], [0]).save(tmp_path / "model.json")
     model = tw.load(tmp_path / "model.json").partial_fit(X[:9], y[:9])
-    assert model._model.shape == delta and model.score(X, y) > score - 0.01
+    assert model._model.loss_parameter == delta and model.score(X, y) > score - 0.01
