@@ -257,3 +257,14 @@ def test_conjugate_gradients_certify_unless_a_column_is_nearly_a_copy(loss, near
     assert result.run.fun == pytest.approx(exact.run.fun, rel=1e-6)
     assert ("L-BFGS" in result.run.method) == (nearness in (0, 1))
     assert nearness or np.abs(result.coef - exact.coef).max() < 0.02  # the answer of least norm
+
+
+@pytest.mark.parametrize(("loss", "power"), [("poisson", 1), ("tweedie", 1.5), ("gamma", 2)])
+def test_a_close_fit_of_large_counts_keeps_the_digits_of_its_loss(loss, power):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3))
+    y = 1e8 + np.round(X @ [5, -2, 0] + 3 * rng.normal(size=200))
+    # So near the mean, the deviance is the squared error over the variance 1e8 ** power.
+    squares = np.linalg.lstsq(np.column_stack([X, np.ones(200)]), y - 1e8)[1].item()
+    run = fit(X, y, loss=loss, alpha=0).run
+    assert run.success and run.fun == pytest.approx(squares / 400 / 1e8**power, rel=1e-5, abs=0)

@@ -62,3 +62,4 @@ def _log(x: float) -> float:
 
 overload(losses.exp, strict=False, jit_options=INLINED)(lambda x: _exp)
 overload(losses.log, strict=False, jit_options=INLINED)(lambda x: _log)
+inner(losses.above_tangent)

@@ -13,6 +13,7 @@ Terms = tuple[float, float, float]
 HUBER_TAIL_CURVATURE = 1e-3  # the linear tails have none, and this trace keeps Newton's step finite
 # Below this, three terms of its series give log(1 + x) more digits than adding 1 does.
 LOG1P_SERIES_LIMIT = 1e-4
+EXP_SERIES_LIMIT = 1e-2  # below this, five terms of its series give eˣ − 1 − x to 13 digits
 SMOOTH_TOLERANCE = 1e-6  # far below what any held-out rows could tell from the optimum
 NONSMOOTH_TOLERANCE = 1e-4  # each further digit costs more stages of smoothing
 
@@ -24,6 +25,11 @@ def exp(x: float) -> float:
 
 def log(x: float) -> float:
     return math.log(x)
+
+
+def above_tangent(x: float) -> float:
+    """eˣ − 1 − x near 0, where subtracting would lose its digits. A close fit under a log link needs them."""
+    return x * x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720)))))
 
 
 def squared(y: float, z: float, parameter: float, smoothing: float) -> Terms:
@@ -60,14 +66,18 @@ def quantile(y: float, z: float, level: float, smoothing: float) -> Terms:
 def poisson(y: float, z: float, parameter: float, smoothing: float) -> Terms:
     """Half the Poisson deviance, m − y + y·log(y/m), with the mean m = exp(z)."""
     mean = exp(z)
-    return mean - y + (y * (log(y) - z) if y > 0 else 0.0), mean - y, mean
+    excess = z - log(y) if y > 0 else math.inf
+    if abs(excess) < EXP_SERIES_LIMIT:
+        return y * above_tangent(excess), mean - y, mean
+    return mean - y - (y * excess if y > 0 else 0.0), mean - y, mean
 
 
 def gamma(y: float, z: float, parameter: float, smoothing: float) -> Terms:
     """Half the gamma deviance, y/m − 1 − log(y/m), with the mean m = exp(z)."""
     excess = log(y) - z
     ratio = exp(excess)
-    return max(ratio - 1 - excess, 0.0), 1 - ratio, ratio
+    value = above_tangent(excess) if abs(excess) < EXP_SERIES_LIMIT else ratio - 1 - excess
+    return value, 1 - ratio, ratio
 
 
 def tweedie(y: float, z: float, power: float, smoothing: float) -> Terms:
@@ -77,7 +87,11 @@ def tweedie(y: float, z: float, power: float, smoothing: float) -> Terms:
     if y == 0:
         return rising / up, rising, up * rising
     falling = y * exp(down * z)
-    value = rising / up - falling / down + exp(up * log(y)) / (up * down)
+    excess, size = z - log(y), exp(up * log(y))
+    if abs(excess) < EXP_SERIES_LIMIT:
+        value = size * (above_tangent(up * excess) / up - above_tangent(down * excess) / down)
+    else:
+        value = rising / up - falling / down + size / (up * down)
     return value, rising - falling, up * rising - down * falling
 
 
