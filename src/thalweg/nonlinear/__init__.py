@@ -15,7 +15,7 @@ The problem:
    `quadratic_model` or takes a `trust_region` step on it. Where rounding or `noise` spoils that model,
    `narrow_valleys` measures it in a basis of its own, as it does for a function that is `rough`. If the
    curvature settles nothing, `degenerate` decides from `profiles` of f and, at a kink, from sampled
-   gradients (`nonsmooth`).
+   gradients (`nonsmooth` and `gradient_sampling`).
 
 With `method="newton"` the steps of the first phase are trust-region steps too. `budget` can end any descent.
 

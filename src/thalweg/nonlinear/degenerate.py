@@ -16,7 +16,7 @@ from thalweg.nonlinear.bfgs import MAX_DENSE_VARIABLES
 from thalweg.nonlinear.box import RESOLUTION, generic_direction
 from thalweg.nonlinear.differences import EPSILON
 from thalweg.nonlinear.least_squares.oracle import LeastSquaresOracle
-from thalweg.nonlinear.nonsmooth import MIN_SMOOTH_ORDER, classify_nonsmooth_point, growth_order
+from thalweg.nonlinear.nonsmooth import MIN_SMOOTH_ORDER, classify_nonsmooth_point
 from thalweg.nonlinear.oracle import NOTABLE_NOISE, SIGNIFICANT_CHANGE, Evaluation, Oracle
 from thalweg.nonlinear.profiles import PERTURBATION, UNDERFLOW, Edge, Profile, descend_from_perturbations
 from thalweg.nonlinear.quadratic_model import QuadraticModel
@@ -35,23 +35,20 @@ ALL_THE_WAY = 0.9  # a start that lies this far back along a flat direction show
 
 CANCELLATION = 1e10  # times |f|: a curvature this high means that f has lost five digits or more
 ROUNDED_ZERO = 30  # times the rounding: a smaller f may be that of an exact fit
-DRIFT, KINKED_DRIFT = (
-    1e4,
-    1e6,
-)  # variables that have grown or shrunk by this factor have left the size of their start
+DRIFT = 1e4  # variables that have grown or shrunk by this factor have left the size of their start
 
 Sides = tuple[Profile, Profile]
 
 
 def classify_degenerate_point(
-    oracle: Oracle, at: Evaluation, model: QuadraticModel, stiff: QuadraticModel, tol: float
+    oracle: Oracle, at: Evaluation, model: QuadraticModel, stiff: QuadraticModel, order: float, tol: float
 ) -> wording.Cause:
     """The cause of the ending at `at`. It raises `FoundLower` if the run should go on.
 
-    The minimum is confirmed along the `stiff` axes of `model`.
+    The minimum is confirmed along the `stiff` axes of `model`. `order` is f's `growth_order` there.
     """
     box, point = oracle.box, _DegeneratePoint(oracle, at, stiff)
-    order, profiles = growth_order(oracle, at), []
+    profiles = []
     if box.growth(at.x) > RUN_OFF:  # f may fall in a narrow cone round the way that the run has come
         profiles.append(point.profile(at.x - box.start, stiff))
     doubtful = len(model.axes) - len(stiff.axes)
@@ -79,15 +76,13 @@ def classify_degenerate_point(
     if any(_ends_in_jump(pair) for pair in profiles):
         return wording.Jump()
     cause = point.classify_flat([pair for pair in profiles if not _encloses_minimum(pair)])
-    is_smooth, is_level = order > MIN_SMOOTH_ORDER, not isinstance(cause, wording.NoDescentDirection)
-    if cause.verdict != Verdict.STALLED and _terms_cancel(oracle, at, model, is_smooth, is_level):
-        return wording.TermsCancel()
-    return cause
+    is_level = not isinstance(cause, wording.NoDescentDirection)
+    if cause.verdict == Verdict.STALLED or (order < MIN_SMOOTH_ORDER and not is_level):
+        return cause  # a kink shows any curvature, and gradient sampling has allowed for rounding
+    return wording.TermsCancel() if _terms_cancel(oracle, at, model, is_level) else cause
 
 
-def _terms_cancel(
-    oracle: Oracle, at: Evaluation, model: QuadraticModel, is_smooth: bool, is_level: bool
-) -> bool:
+def _terms_cancel(oracle: Oracle, at: Evaluation, model: QuadraticModel, is_level: bool) -> bool:
     """Whether f is what is left of huge terms, so that a valley may fall by less than rounding lets f show.
 
     An almost exact fit is such a remainder too. It differs in that its terms are of the size that the start
@@ -102,8 +97,6 @@ def _terms_cancel(
         return True
     if size <= zero:
         return growth > CANCELLATION
-    if not (is_smooth or is_level):  # a kink shows any curvature, so it takes more growth to tell
-        return growth > KINKED_DRIFT
     return growth > DRIFT or (growth > 1 / DRIFT and DRIFT**2 * terms < model.diagonal @ box.typical**2)
 
 

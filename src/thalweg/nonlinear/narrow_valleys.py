@@ -13,7 +13,7 @@ from thalweg.nonlinear.box import RESOLUTION, generic_direction
 from thalweg.nonlinear.differences import EPSILON, MAX_STEP
 from thalweg.nonlinear.oracle import NOISE_MARGIN, SIGNIFICANT_CHANGE, Evaluation, Oracle
 from thalweg.nonlinear.quadratic_model import MODEL_TOLERANCE, QuadraticModel
-from thalweg.nonlinear.trust_region import INITIAL_RADIUS, MAX_RADIUS, SHRINKAGE
+from thalweg.nonlinear.trust_region import EXPANSION, INITIAL_RADIUS, MAX_RADIUS, SHRINKAGE
 
 STEEP_WALLS = 1e4  # times |f|: under a lesser curvature, the Hessian's rounding is about that of f itself
 OBLIQUE = 0.1  # of what its variables have alone: an axis with less curvature lies across the coordinates
@@ -73,8 +73,9 @@ class NarrowValley:
             before, idle_rounds = self.at, idle_rounds + 1
             self._step(radius)
             is_lower = self.at.f < before.f - NOISE_MARGIN * self.noise
-            if is_lower and self._lengths(self.at.x - before.x) > MIN_MOVE:
-                has_moved, radius, idle_rounds = True, min(2 * radius, MAX_RADIUS), 0
+            if is_lower and (length := float(self._lengths(self.at.x - before.x))) > MIN_MOVE:
+                has_moved, idle_rounds = True, 0
+                radius = min(max(EXPANSION * length, INITIAL_RADIUS), MAX_RADIUS)
             if self._measures_noise:
                 self._estimate_noise()
         return has_moved

@@ -14,7 +14,13 @@ from thalweg.nonlinear.degenerate import classify_degenerate_point
 from thalweg.nonlinear.gradient_check import gradient_fault
 from thalweg.nonlinear.least_squares.oracle import LeastSquaresOracle
 from thalweg.nonlinear.narrow_valleys import NarrowValley, may_hide_valley
-from thalweg.nonlinear.nonsmooth import is_pole
+from thalweg.nonlinear.nonsmooth import (
+    MIN_KINK_ORDER,
+    MIN_SMOOTH_ORDER,
+    classify_nonsmooth_point,
+    growth_order,
+    is_pole,
+)
 from thalweg.nonlinear.oracle import NOISE_MARGIN, Evaluation, Oracle
 from thalweg.nonlinear.profiles import FoundLower, extrapolate
 from thalweg.nonlinear.quadratic_model import MODEL_TOLERANCE, QuadraticModel
@@ -52,7 +58,8 @@ class Finding(NamedTuple):
 class OptimalityTest:
     """Decide whether a point is a local minimum, or find a better one. There are four stages.
 
-    A function that has no gradient is first searched for jumps: see `Roughness`.
+    Before them, a kink that was met earlier is followed by gradient sampling, and a function that has no
+    gradient is searched for jumps: see `Roughness`.
 
     1. Newton: measure the Hessian in the free variables. Confirm the minimum, or take a trust-region step.
     2. If neither works, the derivatives may be at fault. Check the user's gradient, fit the scales, measure
@@ -66,7 +73,7 @@ class OptimalityTest:
         self.region = TrustRegion(oracle)
         self._checks = self._stalls = 0
         self._last_value = math.inf
-        self._needs_matrix = False
+        self._needs_matrix = self._is_kinked = False
         # A curve's own solver allows for such noise, as it sees the residuals.
         may_be_rough = oracle.differences is not None and not isinstance(oracle, LeastSquaresOracle)
         is_few = len(self.box.start) <= MAX_DENSE_VARIABLES
@@ -83,13 +90,22 @@ class OptimalityTest:
         if self._checks > BASE_CHECKS + CHECKS_PER_VARIABLE * len(at.x):
             return Finding(at, wording.Creeping())
 
+        is_review, is_stationary = self._checks % REVIEW_CHECKS == 0, False
+        # A smooth but narrow valley looks like a kink too, so each review still tries the Hessian.
+        if self._is_kinked and not is_review:
+            try:
+                order = self._growth_order(at)
+                is_stationary = self._is_kinked and not classify_nonsmooth_point(oracle, at, order, self.tol)
+            except FoundLower as found:
+                return self._go_on(at, found.x)
         if self._roughness is not None:
             lower, cause = self._roughness.descend(at)
             if cause is not None or lower is not at:
                 return Finding(lower, cause)
-        if self._checks % REVIEW_CHECKS == 0:
+        if is_review:
             fit_scales(oracle, at)
             oracle.distrust_hessian()
+            self._growth_order(at)
         at = oracle.with_central_differences(at)
         if isinstance(model := self._newton(at, preconditioner), Finding):
             return model
@@ -103,9 +119,21 @@ class OptimalityTest:
             if isinstance(model := self._newton(at, preconditioner), Finding):
                 return model
 
-        if isinstance(model := self._in_moving_basis(at, model), Finding):
+        if not is_stationary and isinstance(model := self._in_moving_basis(at, model), Finding):
             return model
         return self._degenerate(at, model)
+
+    def _growth_order(self, at: Evaluation) -> float:
+        """`growth_order`. If it shows a kink, later checks begin by sampling gradients."""
+        order = growth_order(self.oracle, at)
+        self._is_kinked = MIN_KINK_ORDER < order < MIN_SMOOTH_ORDER
+        return order
+
+    def _go_on(self, at: Evaluation, lower: np.ndarray) -> Finding:
+        """The finding where a probe has met a lower point."""
+        if self._is_kinked:  # the shortest differences are the least likely to straddle it
+            self.oracle.use_forward_differences()
+        return Finding(extrapolate(self.oracle, at.x, lower))
 
     def _in_moving_basis(self, at: Evaluation, model: QuadraticModel) -> Finding | QuadraticModel:
         """Where `model` may mislead, what `NarrowValley` finds. Else the best model that there is."""
@@ -126,9 +154,9 @@ class OptimalityTest:
         oracle = self.oracle
         at, stiff = self._confirmed_part(at, model)
         try:
-            cause = classify_degenerate_point(oracle, at, model, stiff, self.tol)
+            cause = classify_degenerate_point(oracle, at, model, stiff, self._growth_order(at), self.tol)
         except FoundLower as found:
-            return Finding(extrapolate(oracle, at.x, found.x))
+            return self._go_on(at, found.x)
         if cause.verdict == Verdict.STALLED and is_pole(oracle, at):
             cause = wording.Pole()
         elif oracle.has_users_gradient and cause.verdict != Verdict.CONVERGED:
@@ -195,7 +223,8 @@ class OptimalityTest:
         target = self.tol * (CHEAP_POLISH if oracle.is_cheap else POLISH)
         for _ in range(MAX_CHORD_STEPS):
             step, noise = model.newton_step(at.g), oracle.noise(at.f)
-            is_settled = (np.abs(step) <= OWN_DIGITS * np.abs(at.x)).all() or -at.g @ step <= noise
+            gain, enough = -at.g @ step, OWN_DIGITS**2 * (oracle.start_value - at.f)
+            is_settled = gain <= noise or (gain <= enough and (abs(step) <= OWN_DIGITS * abs(at.x)).all())
             if is_settled and oracle.is_negligible(at, step, target):
                 break
             longest = np.minimum(

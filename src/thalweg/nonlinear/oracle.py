@@ -138,6 +138,14 @@ class Oracle(ABC):
         f = self.value(x)
         return Evaluation(x, f, self.gradient(x) if np.isfinite(f) else np.full(len(x), np.nan))
 
+    def second_difference(self, at: Evaluation, step: np.ndarray) -> float:
+        """|f(x - step) - 2·f(x) + f(x + step)|. Next to a bound the three points are shifted inside."""
+        box = self.box
+        shift = box.clip(at.x + step) + box.clip(at.x - step) - 2 * at.x if box.bounded else 0.0 * step
+        centre = self.value(box.clip(at.x + shift)) if shift.any() else at.f
+        left, right = (self.value(box.clip(at.x + shift + side * step)) for side in (-1, 1))
+        return abs((left - centre) + (right - centre))
+
     def noise(self, f: float) -> float:
         """About the largest error in a value near `f`."""
         return max(self.measured_noise, 2 * self.precision * abs(f), MIN_NOISE)
@@ -210,6 +218,12 @@ class Oracle(ABC):
         error = max(self.precision, min(self.noise(at.f) / largest, MAX_GRADIENT_ERROR))
         lengths = np.minimum(GRADIENT_STEP * np.sqrt(error * largest / model.stiffness), np.cbrt(error))
         self._shifts = (lengths[:, None] * model.axes)[np.argsort(lengths)]
+
+    def use_forward_differences(self) -> None:
+        """Go back to the cheap differences with which a descent begins."""
+        self.differences, self._shifts, self.is_aligned = self._coordinate_differences, None, False
+        if self.differences is not None:
+            self.differences.central = self.differences.checked = False
 
     def with_central_differences(self, at: Evaluation) -> Evaluation:
         """`at`, with its gradient taken again by central differences if it came from forward ones."""

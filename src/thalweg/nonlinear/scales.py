@@ -7,7 +7,7 @@ import numpy as np
 from thalweg.nonlinear.bfgs import MAX_DENSE_VARIABLES
 from thalweg.nonlinear.box import MIN_CAP, MIN_SCALE, RESOLUTION, generic_direction
 from thalweg.nonlinear.least_squares.oracle import LeastSquaresOracle
-from thalweg.nonlinear.nonsmooth import LADDER, second_difference
+from thalweg.nonlinear.nonsmooth import LADDER
 from thalweg.nonlinear.oracle import SIGNIFICANT_CHANGE, Evaluation, Oracle
 
 CLEAR_SIGNAL = 1e4  # times the noise: a change in f that is large enough to measure a scale by
@@ -24,6 +24,7 @@ NEAR_ENOUGH = 30  # a scale is wanted only to within this factor
 SETTLED_BRACKET = 100  # a bracket this narrow has the scale to within a factor of 10 of its middle
 LEVELLED_OUT = 100  # f that changes so many times less than its slope says has levelled out
 STRAIGHT_SIGNAL = 1e6  # times the noise: f that changes so much with no curvature is straight
+SLOPE_ERROR = 1e-4  # of a differenced slope: a lesser departure from its line shows no curvature
 MIN_GROUP = 3  # fewer slopes may be alike by chance
 BLIND_FACTOR, MAX_FACTOR = 1e3, 1e6  # the change of a trial where f gives no hint, and the largest
 
@@ -63,7 +64,7 @@ def _measure_zeros(oracle: Oracle, at: Evaluation, zeros: list[int]) -> Evaluati
         typical, change = box.typical.copy(), max(np.abs(at.g * at.x).max(), MIN_CHANGE * abs(at.f))
         if not at.g.any():  # nothing sets a size for the changes in f, so make them equal
             change = min(
-                second_difference(oracle, at, box.unit_vector(index) * plain * PROBE_SHARE) or np.inf
+                oracle.second_difference(at, box.unit_vector(index) * plain * PROBE_SHARE) or np.inf
                 for index in zeros
             )
         for group in _alike(at.g * plain, zeros):
@@ -99,11 +100,12 @@ def _natural_length(oracle: Oracle, at: Evaluation, index: int, change: float) -
     It is found by a bracketing search on a logarithmic scale.
     """
     box, slope, noise = oracle.box, at.g[index], SIGNIFICANT_CHANGE * oracle.noise(at.f)
+    slope_error = 0.0 if oracle.differences is None else SLOPE_ERROR
     short, length, long, last_factor = 0.0, box.typical[index], np.inf, np.inf
     for _ in range(MAX_TRIALS):
         step = box.inward(at.x, box.unit_vector(index) * np.copysign(length * PROBE_SHARE, -slope))
         linear, rise = slope * step[index], oracle.value(at.x + step) - at.f
-        if (curved := abs(rise - linear)) <= noise:
+        if (curved := abs(rise - linear)) <= noise + slope_error * abs(linear):
             factor = (
                 1.0 if abs(linear) > STRAIGHT_SIGNAL * noise or (not slope and length >= 1) else BLIND_FACTOR
             )
@@ -154,15 +156,15 @@ def _own_magnitudes(oracle: Oracle, at: Evaluation, scale: np.ndarray) -> np.nda
     small = (sizes < SMALL * scale) & (sizes > MIN_SCALE)
     rise = oracle.value(oracle.box.clip(at.x * ~small)) - at.f if small.any() else 0.0
     clear = CLEAR_SIGNAL * oracle.noise(at.f)
-    if rise <= clear or rise <= second_difference(
-        oracle, at, LAST_DIGITS * at.x * generic_direction(len(sizes))
+    if rise <= clear or rise <= oracle.second_difference(
+        at, LAST_DIGITS * at.x * generic_direction(len(sizes))
     ):
         return scale
     if len(sizes) > MAX_DENSE_VARIABLES:  # among many, some are small by chance
         return np.where(small, np.maximum(sizes, np.median(sizes)), scale)
     for index in np.flatnonzero(small):
         small[index] = (
-            second_difference(oracle, at, at.x * oracle.box.unit_vector(index) * PROBE_SHARE) > clear
+            oracle.second_difference(at, at.x * oracle.box.unit_vector(index) * PROBE_SHARE) > clear
         )
     return np.where(small, sizes, scale)
 
@@ -176,11 +178,11 @@ def _regular_share(oracle: Oracle, at: Evaluation, direction: np.ndarray) -> flo
     depth = max(oracle.start_value - at.f, abs(at.f)) or math.inf
     travel = np.abs(at.x - oracle.box.start)
     clear, share = SIGNIFICANT_CHANGE * oracle.noise(at.f), 1.0
-    far = second_difference(oracle, at, RESOLUTION * direction)
+    far = oracle.second_difference(at, RESOLUTION * direction)
     if far <= clear:
         return share
     for _ in range(MAX_RUNGS):
-        near = second_difference(oracle, at, share * RESOLUTION / LADDER * direction)
+        near = oracle.second_difference(at, share * RESOLUTION / LADDER * direction)
         was_travelled = (np.abs(share * RESOLUTION * direction) <= travel).all()
         if (
             MIN_DECAY * near <= far < math.inf

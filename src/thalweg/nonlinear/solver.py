@@ -115,6 +115,9 @@ class FunctionSolver:
                 return
             if better is None:
                 descent.restart(finding.model)
+                is_far = isinstance(descent, Bfgs) and box.exceeds(at.x, step, FIRST_MIN_STEP)
+                if is_far and not oracle.is_aligned:  # the many steps to come can do with cheap gradients
+                    oracle.use_forward_differences()
                 min_gain /= MIN_GAIN_CUT
                 min_step = max(min_step / MIN_STEP_CUT, self.tol / MIN_STEP_CUT)
 
