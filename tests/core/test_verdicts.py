@@ -229,3 +229,10 @@ def test_a_rate_that_is_proposed_on_a_plateau_is_stable_in_the_well_beyond(metho
     run = tw.minimize(*problem, **settings)
     assert run.verdict == "too_slow"
     assert tw.minimize(*problem, **settings | run.remedy).success
+
+
+def test_bounded_chaos_is_oscillation_wherever_it_is_cut_off():
+    runs = [
+        PROBLEMS["logistic"](method="gd", learning_rate=30.0, max_iter=steps) for steps in range(190, 211)
+    ]
+    assert [run.verdict for run in runs].count("oscillating") >= 19  # one may end on its highest loss

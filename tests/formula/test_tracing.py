@@ -120,7 +120,8 @@ def test_the_fit_is_that_of_differences_in_fewer_evaluations(options):
         tw.curve_fit(f, pd.Series(X), y, [1, 0.9, 1], **options) for f in (decay, partial(decay))
     )
     assert traced.success and traced.x == pytest.approx(called.x, rel=1e-5) and traced.nfev < called.nfev / 2
-    assert traced.covariance == pytest.approx(called.covariance, rel=1e-4)
+    errors = np.sqrt(called.covariance.diagonal())  # an entry near 0 has no digits of its own
+    assert (np.abs(traced.covariance - called.covariance) < 1e-4 * np.outer(errors, errors)).all()
 
 
 def test_a_model_that_differs_from_its_formula_is_fitted_as_it_is():

@@ -76,6 +76,8 @@ def unconverged(
         limit = controller.limit_at(theta)
         controller.reported_limit = limit.rate
         still_growing = progress < -GROWING_SHARE * (loss - monitor.best_loss) or progress == math.inf
+        # A loss with straight tails bounces within bounds, and its mean rises or falls by chance.
+        still_growing &= controller.noisy or bool(window.max_loss - loss <= ROUNDING * abs(loss))
         if rose_at_given_rate and controller.base_rate > limit.rate * ABOVE_LIMIT and still_growing:
             return diverged(controller, monitor, loss)
 
