@@ -73,3 +73,20 @@ def test_a_straight_piece_does_not_send_the_search_for_a_scale_far_away():
         return np.abs(y - p[0] * np.exp(p[1] * u) - p[2]).sum()
 
     tw.minimize(loss, [1, 1, 0], max_evaluations=100)
+
+
+@pytest.mark.parametrize("exact", [True, False])
+@pytest.mark.parametrize("quantile", [0.5, 0.8])
+@pytest.mark.parametrize("rows", [30, 31])  # an even number gives the valley a wide floor
+@pytest.mark.parametrize(("first", "spacing"), [(1.7e9, 1), (1.7e12, 1), (1.7e12, 1e3), (1.7e15, 1e3)])
+def test_a_valley_that_falls_too_faintly_to_be_seen_is_no_minimum(first, spacing, rows, quantile, exact):
+    counts = np.arange(rows)
+    y = 3 + 0.5 * counts + np.random.default_rng(0).laplace(size=rows)
+    run = quantile_fit(np.vander(first + spacing * counts, 2), y, quantile, exact)
+    best = least_quantile_loss(np.vander(counts, 2), y, quantile)
+    assert not run.success or run.fun == pytest.approx(best, rel=1e-5), run.message
+
+
+def test_a_kinked_valley_that_is_truly_level_is_a_minimum():
+    assert tw.minimize(lambda p: abs(p[0] + 2 * p[1] - 1), [3, 1]).success
+    assert tw.minimize("abs(x + 2*y - 1) + 1", {"x": 3, "y": 1}).success

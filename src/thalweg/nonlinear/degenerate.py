@@ -15,6 +15,7 @@ from thalweg.core.wording import functions as wording
 from thalweg.nonlinear.bfgs import MAX_DENSE_VARIABLES
 from thalweg.nonlinear.box import RESOLUTION, generic_direction
 from thalweg.nonlinear.differences import EPSILON
+from thalweg.nonlinear.gradient_sampling import has_unseen_valley
 from thalweg.nonlinear.least_squares.oracle import LeastSquaresOracle
 from thalweg.nonlinear.nonsmooth import MIN_SMOOTH_ORDER, classify_nonsmooth_point
 from thalweg.nonlinear.oracle import NOTABLE_NOISE, SIGNIFICANT_CHANGE, Evaluation, Oracle
@@ -77,6 +78,12 @@ def classify_degenerate_point(
         return wording.Jump()
     cause = point.classify_flat([pair for pair in profiles if not _encloses_minimum(pair)])
     is_level = not isinstance(cause, wording.NoDescentDirection)
+    if cause.verdict == Verdict.CONVERGED and 1 < len(at.x) <= MAX_DENSE_VARIABLES:
+        # Profiles rise across a valley with kinked walls, even if its floor is wide, and so they miss it.
+        is_on_floor = not len(stiff.axes) and all(map(_is_level_nearby, profiles))
+        is_kinked = order < MIN_SMOOTH_ORDER or is_on_floor
+        if is_kinked and has_unseen_valley(oracle, at, (RESOLVED, RESOLVED, *VALLEY_DISTANCES), tol):
+            return wording.TermsCancel()
     if cause.verdict == Verdict.STALLED or (order < MIN_SMOOTH_ORDER and not is_level):
         return cause  # a kink shows any curvature, and gradient sampling has allowed for rounding
     return wording.TermsCancel() if _terms_cancel(oracle, at, model, is_level) else cause
@@ -102,6 +109,11 @@ def _terms_cancel(oracle: Oracle, at: Evaluation, model: QuadraticModel, is_leve
 
 def _is_parabolic(side: Profile) -> bool:
     return 0 < side.rise(RESOLVED) < (RESOLVED / NEAR) ** MAX_PARABOLIC_ORDER * side.rise(NEAR)
+
+
+def _is_level_nearby(sides: Sides) -> bool:
+    """Whether a probe very near the point, on either side, has found f level."""
+    return any(side.rises.get(NEAR) == 0 for side in sides)
 
 
 def _ends_in_jump(sides: Sides) -> bool:

@@ -21,6 +21,13 @@ SLACK = 10  # f may change this many times more among the samples than was aimed
 EXACT_SIGNAL, DIFFERENCED_SIGNAL = 100, 3 * PIECE_SIGNAL / MAX_PIECE_STEP
 MAX_GROWTH = 1e6  # variables that have outgrown their start by more may have done so to cancel each other
 
+# Of the slope across a valley: the least slope along it that the test of the hull is sure to notice.
+EXACT_CONTRAST, DIFFERENCED_CONTRAST = EXACT_RADIUS, 10 * DIFFERENCED_RADIUS
+CONTRAST_SIGNAL = 100 / DIFFERENCED_CONTRAST  # times the noise: a difference that shows such a slope well
+OFF_KINK = 30  # times the step of a difference: so far from a valley's floor it stays on one side
+EXACT_JITTER = 1e-11  # of each scale: that is enough where the gradient is exact
+MIN_WALL_STEP = 1e-6  # of the distance: a shorter difference would show the rounding of x
+
 
 def examine_kink(
     oracle: Oracle, at: Evaluation, share: float, tol: float, min_gain: float
@@ -53,6 +60,42 @@ def examine_kink(
             break
         around.narrow(axes * is_inner, np.minimum(max(wanted, least) / changes, 1.0), is_inner)
     return wording.TermsCancel() if around.narrowings and least > wanted else wording.Kink()
+
+
+def has_unseen_valley(oracle: Oracle, at: Evaluation, distances: tuple[float, ...], tol: float) -> bool:
+    """Whether f slopes so little in some direction, against the others, that a way down could be missed.
+
+    Gradients are taken at growing `distances` along each direction in which those so far show no slope, until
+    they span the variables that are off their bounds. A lower point raises `FoundLower`.
+    """
+    box, noise, is_exact = oracle.box, oracle.noise(at.f), oracle.differences is None
+    around, random = _Ellipsoid(box.probe_scale(at.x)), np.random.default_rng(0)
+    inner = np.eye(len(at.x))[~box.on_bound(at.x)]
+    change = oracle.second_difference(at, around.shift(distances[0] * random.uniform(-1, 1, len(at.x))))
+    step = distances[0] * np.clip(CONTRAST_SIGNAL * noise / np.float64(change), MIN_WALL_STEP, MAX_PIECE_STEP)
+    jitter = (EXACT_JITTER if is_exact else OFF_KINK * step) * inner
+    sampled, unseen = np.zeros((len(inner), len(inner))), inner
+    for distance in distances:
+        for direction in (*unseen, *-unseen):
+            x = box.clip(at.x + around.shift(distance * direction / np.abs(direction).max()))
+            if oracle.value(x) < at.f - SIGNIFICANT_CHANGE * noise:
+                raise FoundLower(x)
+            x = box.clip(x + around.shift(random.uniform(-1, 1, len(inner)) @ jitter))
+            if np.isfinite(slopes := _slopes_of_piece(oracle, x, around, step, noise)).all():
+                sampled = np.vstack([sampled, inner @ slopes])
+        steepest = np.abs(sampled).max(axis=0, initial=0.0)
+        unit = np.where(steepest > 0, steepest, 1.0)
+        _, changes, axes = np.linalg.svd(sampled / unit, full_matrices=False)
+        largest, directions = changes.max(initial=0.0), axes / unit
+        errors = NOISE_MARGIN * noise / step * np.sqrt(len(sampled)) * np.linalg.norm(directions, axis=1)
+        least = EXACT_CONTRAST * largest if is_exact else DIFFERENCED_CONTRAST * largest + errors
+        unseen = directions[changes <= least] @ inner
+    # No way down hides along a variable that has no effect, or where an exact gradient has no slope at all.
+    level = np.count_nonzero(changes <= EPSILON * largest if is_exact else steepest == 0)
+    # Nor is anything lost if f is all but zero, against what any variable of its starting size does to it.
+    effects = steepest * (inner @ np.minimum(np.maximum(np.abs(box.start), 1.0) / around.radius, 1.0))
+    negligible = tol * effects.min(where=effects > 0, initial=oracle.start_value - at.f)
+    return bool(len(unseen) > level and abs(at.f) > negligible)
 
 
 class _Ellipsoid:
@@ -103,10 +146,7 @@ def _sample(oracle: Oracle, at: Evaluation, around: _Ellipsoid, min_gain: float)
     faintest = noise * around.radius / box.uncapped_scale(at.x)  # a slope that f can't show over any distance
     for _ in range(min(samples, MAX_SAMPLED_NUMBERS // size - len(normals))):
         x = box.clip(at.x + around.shift(step + random.uniform(-JITTER, JITTER, size)))
-        if is_exact:
-            slopes = around.slopes(oracle.gradient(x))
-        else:
-            slopes = _slopes_of_piece(oracle, x, around, min(piece_step, MAX_PIECE_STEP), noise)
+        slopes = _slopes_of_piece(oracle, x, around, min(piece_step, MAX_PIECE_STEP), noise)
         if not np.isfinite(slopes).all():
             continue
         sampled = np.vstack([sampled, slopes * (np.abs(slopes) > faintest)])
@@ -127,7 +167,9 @@ def _sample(oracle: Oracle, at: Evaluation, around: _Ellipsoid, min_gain: float)
 def _slopes_of_piece(
     oracle: Oracle, x: np.ndarray, around: _Ellipsoid, step: float, noise: float
 ) -> np.ndarray:
-    """The gradient by z from one-sided differences, or NaN where they would blend the two sides of a kink."""
+    """The gradient by z. One-sided differences give NaN where they would blend the two sides of a kink."""
+    if oracle.differences is None:
+        return around.slopes(oracle.gradient(x))
     box = oracle.box
     steps = box.inward(x, 3 * step * around.radius) / 3
     steps = ((x + steps) - x) / around.radius
