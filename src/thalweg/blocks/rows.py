@@ -42,6 +42,10 @@ class Block(NamedTuple):
     time: np.ndarray | None = None
     """float64. Where it is given, a model is validated on rows that are later than those it learnt from."""
 
+    def counted(self) -> "Block":
+        """Without the rows of weight 0."""
+        return self if self.weight is None else self.part(np.flatnonzero(self.weight))
+
     def part(self, which: slice | np.ndarray) -> "Block":
         """A run of rows, as views, or the rows at some positions, as a copy."""
         return Block(take(self.rows, which), *(None if each is None else each[which] for each in self[1:]))  # type: ignore[arg-type]

@@ -97,6 +97,15 @@ def arrowhead_hessians(
     return [Arrowhead(products[output], diagonals[output]) for output in range(len(products))]
 
 
+def hessian_diagonal(objective: LinearObjective, theta: np.ndarray, layout: Layout) -> np.ndarray:
+    """The Hessian's diagonal, shaped like `theta`. It is 0 in the columns that `layout` leaves out."""
+    diagonal = np.zeros(theta.shape)
+    diagonal[layout.columns] = np.transpose(
+        [arrowhead.diagonal for arrowhead in arrowhead_hessians(objective, theta, layout)]
+    )
+    return diagonal
+
+
 def _arrowhead_sums(block: Block, at: _Model, place: np.ndarray, layout: Layout, negligible: float) -> Any:
     size, head, outputs = len(layout.columns), layout.head, at.weights.shape[1]
     products, diagonals = np.zeros((outputs, size, head)), np.zeros((outputs, size))

@@ -76,7 +76,7 @@ class LinearLandscape:
         )
 
     def observations(self, x: np.ndarray) -> Observations:
-        rows = self._rows if self._rows.weight is None else self._rows.part(np.flatnonzero(self._rows.weight))
+        rows = self._rows.counted()
         width = self._objective.blocks.width
         drawable = width <= 2 and rows.offset is None  # with offsets, the fit is no curve of the inputs
         inputs = densify(rows.rows) if drawable else np.empty((len(rows.target), 0))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from thalweg.glm.costs import CostModel
-from thalweg.glm.hessian import arrowhead_hessians
+from thalweg.glm.hessian import hessian_diagonal
 from thalweg.glm.objective import Iterate, LinearObjective
 from thalweg.numerics.lbfgs import LbfgsMemory
 
@@ -65,9 +65,6 @@ class OwlQn:
         self._diagonal = None
 
     def _measured_diagonal(self, objective: LinearObjective, theta: np.ndarray) -> np.ndarray:
-        live, diagonal = np.flatnonzero(objective.scaling.factor), np.zeros(theta.shape)
-        layout = self._costs.layout(live[-1:], live[:-1])
-        diagonal[layout.columns] = np.transpose(
-            [arrowhead.diagonal for arrowhead in arrowhead_hessians(objective, theta, layout)]
-        )
+        live = np.flatnonzero(objective.scaling.factor)
+        diagonal = hessian_diagonal(objective, theta, self._costs.layout(live[-1:], live[:-1]))
         return np.maximum(diagonal.ravel(), LEAST_DIAGONAL * self._l1 + np.finfo(float).tiny)

@@ -71,7 +71,7 @@ class RowSpace:
         assert isinstance(objective.blocks, InMemory)
         block, threads, width = objective.blocks.block, objective.blocks.threads, objective.blocks.width
         if block.weight is not None and not block.weight.all():
-            block = block.part(np.flatnonzero(block.weight))
+            block = block.counted()
         self._rows = readable(block.rows if isinstance(block.rows, np.ndarray) else densify(block.rows))
         self._objective, self._block, self._precision = objective, block, np.dtype(precision)
         self._mean = frozen(objective.statistics.mean * objective.intercept)

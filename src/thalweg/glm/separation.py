@@ -10,7 +10,7 @@ import numpy as np
 from thalweg.blocks.rows import Block
 from thalweg.core.run import Ending
 from thalweg.core.wording.models import Culprits, SeparatedClasses, SeparatedZeros
-from thalweg.glm.hessian import Layout, arrowhead_hessians
+from thalweg.glm.hessian import Layout, hessian_diagonal
 from thalweg.glm.objective import LinearObjective
 from thalweg.glm.predictor import column_label
 from thalweg.kernels import passes
@@ -40,8 +40,7 @@ def gain_at_infinity(objective: LinearObjective, theta: np.ndarray, direction: n
     curvature hides all that the other rows want of that column.
     """
     far, live = theta + FAR_STEPS * direction, np.flatnonzero(objective.scaling.factor)[::-1]
-    hessians = arrowhead_hessians(objective, far, Layout(live, head=1, by_pairs=True))
-    diagonal = np.transpose([hessian.diagonal for hessian in hessians])
+    diagonal = hessian_diagonal(objective, far, Layout(live, head=1, by_pairs=True))[live]
     gradient = objective.evaluate(far).gradient[live]
     return float(np.max(gradient**2 / np.maximum(diagonal, np.finfo(float).tiny)))
 

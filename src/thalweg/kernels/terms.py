@@ -6,7 +6,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from thalweg.kernels import elementary  # noqa: F401 (compiles exp and log)
-from thalweg.kernels.compiler import OPTIONS, inner, kernel
+from thalweg.kernels.compiler import called, inner, kernel
 from thalweg.kernels.losses import LOG1P_SERIES_LIMIT, LOSSES, Terms, exp, log
 from thalweg.kernels.storage import offset_of, weight_of
 
@@ -59,7 +59,7 @@ def terms(loss: Any, y: float, z: float) -> Terms:
     return _terms(loss.number, y, z, loss.parameter, loss.smoothing)
 
 
-@register_jitable(**OPTIONS)
+@called
 def run_terms(loss: Any, y: Any, weight: Any, terms: Any, sums: Any) -> None:
     """For a run of rows with one output: from z in `terms[0]`, fill in value, slope and curvature.
 
@@ -94,7 +94,7 @@ def _weighted_sum(weight: Any, values: Any) -> float:
     return total
 
 
-@register_jitable(**OPTIONS)
+@called
 def row_terms(loss: Any, y: float, z: Any, curvature: Any) -> float:
     """A row's loss. `z` has one prediction per output and is overwritten with the slopes."""
     if z.size > 1 and loss.number == _SOFTMAX:

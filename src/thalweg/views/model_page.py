@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thalweg.blocks.rows import Block, join
+from thalweg.blocks.rows import join
 from thalweg.core.run import Run
 from thalweg.core.wording import as_keyword
 from thalweg.core.wording.python import OnColumn
@@ -118,14 +118,9 @@ def _predictions(account: Account, run: Run) -> list[Section]:
         if model.classes is not None and kept.frequency is not None:  # without the classes' weights
             kept = kept._replace(weight=kept.frequency)
         samples = [with_predictions(kept, model)]
-    if not samples or not len((predicted := _counted(samples)).target):
+    if not samples or not len((predicted := join(samples).counted()).target):
         return []
     with np.errstate(all="ignore"):
         return [
             Section(f"Predictions on {where}", pictures=diagnostic_pictures(model, predicted), thirds=True)
         ]
-
-
-def _counted(samples: Sequence[Block]) -> Block:
-    block = join(samples)
-    return block if block.weight is None else block.part(np.flatnonzero(block.weight))
