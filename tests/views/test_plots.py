@@ -443,3 +443,12 @@ def test_a_confusion_matrix_counts_a_weight_as_copies():
     counts = [[int(text.get_text()) for text in ax.texts] for ax in (weighted, copied)]
     assert counts[0] == counts[1] and sum(counts[0]) == weight.sum()
     np.testing.assert_allclose(weighted.images[0].get_array(), copied.images[0].get_array())
+
+
+def test_a_confusion_matrix_does_not_count_the_classes_weights():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(90, 4))
+    y = (X[:, :3] + [1, 0, -1] + rng.normal(size=(90, 3))).argmax(axis=1)
+    model = tw.Classifier(class_weight={0: 1, 1: 2.5, 2: 7}).fit(X, y)
+    pairs = np.unique(3 * model.predict(X) + y, return_counts=True)[1]
+    assert [text.get_text() for text in tw.plot.fit(model).texts] == list(map(str, pairs))

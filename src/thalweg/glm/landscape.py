@@ -83,8 +83,9 @@ class LinearLandscape:
         names = self._names or [f"x{column}" for column in range(inputs.shape[1])]
         fitted = self._predictions(x, rows.rows, rows.offset)
         fitted = fitted.argmax(axis=1) if self._objective.family.classifies else fitted
+        weight = rows.weight if rows.frequency is None else rows.frequency  # without the classes' weights
         return Observations(
-            inputs, names[: inputs.shape[1]], rows.target, self.target_name, fitted, self.classes, rows.weight
+            inputs, names[: inputs.shape[1]], rows.target, self.target_name, fitted, self.classes, weight
         )
 
     def predict(self, x: np.ndarray, inputs: np.ndarray) -> np.ndarray:
